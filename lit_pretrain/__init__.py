@@ -1,0 +1,17 @@
+"""Layer-wise pretraining and transfer in PyTorch Lightning, tested against fair controls."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from lit_pretrain.modules import FineTuner, LayerPlan, LinearProbe, Pretrainer
+    from lit_pretrain.runs import load
+
+__all__ = ["FineTuner", "LayerPlan", "LinearProbe", "Pretrainer", "load"]
+
+
+def __getattr__(name: str) -> Any:
+    # Lightning takes seconds to import, and loading a model doesn't need it.
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{'runs' if name == 'load' else 'modules'}"), name)

@@ -1,0 +1,27 @@
+"""Errors that a user can act on. The command line prints them without a traceback."""
+
+
+class LitPretrainError(Exception):
+    """Its message names the thing, the cause and the way out."""
+
+
+class ConfigError(LitPretrainError):
+    """Settings that are out of range, contradict each other or don't suit the data's shape."""
+
+
+class DataError(LitPretrainError):
+    """Data that is missing, damaged or outside the range that the model assumes."""
+
+
+class RunError(LitPretrainError):
+    """A run folder or checkpoint that can't be read or written."""
+
+
+class TrainingError(LitPretrainError):
+    """Training that ended without a usable model."""
+
+
+def require(condition: object, message: str) -> None:
+    """Refuse a setting unless the condition holds."""
+    if not condition:
+        raise ConfigError(message)

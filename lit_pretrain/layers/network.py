@@ -1,0 +1,172 @@
+"""The one network that lasts from pretraining to deployment."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+import torch
+from torch import Tensor, nn
+
+from lit_pretrain.errors import ConfigError, DataError, require
+from lit_pretrain.layers.head import Head
+from lit_pretrain.layers.initialisation import Init
+from lit_pretrain.layers.part import Description, Shape, format_shape
+from lit_pretrain.layers.preprocessing import Preprocessing, Standardisation
+from lit_pretrain.layers.rbm import RBM
+from lit_pretrain.noise import Noise
+
+Batches = Callable[[], Iterable[Tensor]]
+"""Starts a new pass over some inputs each time that it is called."""
+
+
+class Network(nn.Module):
+    """Raw input → preprocessing → layers → features → head → logits.
+
+    The layers and the preprocessing that it is given are patterns: it builds its own from their
+    settings, with weights of zero.
+
+    Attributes:
+        classes: The name of each logit. Empty without a head, when the output is the features.
+        untrained: The layers that hold nothing but their initial weights.
+    """
+
+    def __init__(
+        self,
+        input_shape: Sequence[int],
+        layers: Mapping[str, RBM],
+        preprocessing: Sequence[Preprocessing] = (),
+    ) -> None:
+        super().__init__()
+        self.layers: dict[str, RBM] = {}
+        self.stack = nn.ModuleDict()
+        self.feature_scaling: Standardisation | None = None
+        self.head: Head | None = None
+        self.classes: list[str] = []
+        self.untrained = set(layers)
+        shape = self.input_shape = tuple(input_shape)
+        self.preprocessing = nn.Sequential(*(step.fresh() for step in preprocessing))
+        for step in self.preprocessing_steps:
+            step.build(shape)
+        for name, pattern in layers.items():
+            shape = self._add_layer(name, pattern.fresh(), shape)
+        self.feature_shape = shape
+
+    @property
+    def preprocessing_steps(self) -> list[Preprocessing]:
+        return [step for step in self.preprocessing if isinstance(step, Preprocessing)]
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        if tuple(inputs.shape[1:]) != self.input_shape:
+            raise DataError(
+                f"The model takes batches of N×{format_shape(self.input_shape)}, "
+                f"not {format_shape(inputs.shape)}."
+            )
+        if not inputs.is_floating_point():
+            raise DataError(f"The model takes floats (images in [0, 1]), not {inputs.dtype}.")
+        features = self.features(inputs)
+        outputs: Tensor = features if self.head is None else self.head(features)
+        return outputs
+
+    def preprocess(self, inputs: Tensor) -> Tensor:
+        prepared: Tensor = self.preprocessing(inputs.to(next(self.parameters())))
+        return prepared
+
+    def input_to(self, name: str | None, inputs: Tensor) -> Tensor:
+        """What raw input has become when it reaches the named layer, or the top of the stack."""
+        state = self.preprocess(inputs)
+        for below, layer in self.layers.items():
+            if below == name:
+                break
+            state = layer(state)
+        return state
+
+    def features(self, inputs: Tensor) -> Tensor:
+        top = self.input_to(None, inputs)
+        return top if self.feature_scaling is None else self.feature_scaling(top)
+
+    @torch.no_grad()
+    def fit_preprocessing(self, batches: Batches) -> None:
+        """Fit each step to what the steps before it make of the data."""
+        like = next(self.parameters())
+        for index, step in enumerate(self.preprocessing_steps):
+            earlier = self.preprocessing[:index]
+            step.fit(earlier(batch.to(like)) for batch in batches())
+
+    def add_head(self, classes: Sequence[str], scale_features: bool = False) -> Head:
+        """Turn the stack into a classifier with a new head, whose weights are zero."""
+        for layer in self.layers.values():
+            layer.fold()
+        self.classes = list(classes)
+        self.head = Head(self.feature_shape, len(classes))
+        self.feature_scaling = Standardisation(floor=1.0) if scale_features else None
+        if self.feature_scaling is not None:
+            self.feature_scaling.build(self.feature_shape)
+        return self.head
+
+    def reinitialise(self, names: Iterable[str], init: Init, noise: Noise) -> list[nn.Parameter]:
+        """Give the named layers (or `head`) fresh weights, and return their parameters."""
+        parts: dict[str, RBM | Head] = dict(self.layers)
+        if self.head is not None:
+            parts["head"] = self.head
+        parameters: list[nn.Parameter] = []
+        for name in names:
+            require(name in parts, f"No layer is named {name}. The network has {', '.join(parts)}.")
+            parts[name].reset(init, noise.fork(name))
+            parameters += parts[name].parameters()
+            self.untrained |= {name} & self.layers.keys()
+        return parameters
+
+    def with_new_bottom(self, input_shape: Sequence[int]) -> "Network":
+        """A stack for input of another shape, which keeps all layers but the lowest."""
+        resized = Network(input_shape, self.layers, self.preprocessing_steps)
+        bottom, *upper = self.layers
+        for name in upper:
+            old, new = self.layers[name], resized.layers[name]
+            require(
+                new.weight.shape == old.weight.shape,
+                f"Layer {name} was pretrained on input of {format_shape(old.input_shape)}, but "
+                f"this data would give it {format_shape(new.input_shape)}. Resize the data.",
+            )
+            if old.folded:
+                new.fold()
+            new.load_state_dict(old.state_dict())
+        resized.untrained = self.untrained | {bottom}
+        return resized
+
+    def describe(self) -> Description:
+        """All but the tensors, as plain data."""
+        return {
+            "input_shape": list(self.input_shape),
+            "preprocessing": [step.describe() for step in self.preprocessing_steps],
+            "layers": {name: layer.describe() for name, layer in self.layers.items()},
+            "untrained": sorted(self.untrained),
+            "classes": self.classes,
+            "scale_features": self.feature_scaling is not None,
+        }
+
+    @classmethod
+    def rebuild(cls, description: Description, tensors: Mapping[str, Tensor]) -> "Network":
+        """The inverse of `describe` and `state_dict`."""
+        network = cls(
+            description["input_shape"],
+            {name: RBM.rebuild(layer) for name, layer in description["layers"].items()},
+            [Preprocessing.rebuild(step) for step in description["preprocessing"]],
+        )
+        network.untrained = set(description["untrained"])
+        if description["classes"]:
+            network.add_head(description["classes"], description["scale_features"])
+        network.load_state_dict({name: t.clone() for name, t in tensors.items()}, assign=True)
+        return network
+
+    def _add_layer(self, name: str, layer: RBM, input_shape: Shape) -> Shape:
+        require(
+            re.fullmatch(r"\w[\w-]*", str(name))
+            and name != "head"
+            and not hasattr(self.stack, name),
+            f"{name!r} can't name a layer. Use a name such as h1 or conv1.",
+        )
+        try:
+            layer.build(input_shape)
+        except ConfigError as error:
+            raise ConfigError(f"Layer {name}: {error}") from None
+        self.layers[name] = self.stack[name] = layer
+        return layer.output_shape

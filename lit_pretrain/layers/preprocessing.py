@@ -1,0 +1,130 @@
+"""Transformations of raw input, fitted on training data and saved with the network."""
+
+import math
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor
+
+from lit_pretrain.errors import require
+from lit_pretrain.layers.part import Part, Shape, format_shape
+
+LARGEST_WHITENED = 8192
+
+
+class Preprocessing(Part):
+    """Maps a batch to one of the same shape, each example on its own."""
+
+    shape: Shape
+
+    def build(self, shape: Shape) -> None:
+        """Create the buffers for examples of this shape."""
+        self.shape = shape
+
+    def fit(self, batches: Iterable[Tensor]) -> None:
+        """Fill the buffers, in one pass over the data."""
+
+
+class Standardisation(Preprocessing):
+    """Gives each feature zero mean and unit deviation.
+
+    Args:
+        floor: The least deviation that a feature is divided by, as a share of the features' root
+            mean square deviation. It keeps a pixel that is seldom lit from giving huge values.
+            By default 0.3 for images, and 0 for flat input, whose columns may differ in scale.
+    """
+
+    mean: Tensor
+    deviation: Tensor
+
+    def __init__(self, floor: float | None = None) -> None:
+        super().__init__()
+        require(floor is None or floor >= 0, "Standardisation's floor can't be negative.")
+        self.floor = floor
+
+    def build(self, shape: Shape) -> None:
+        super().build(shape)
+        self.register_buffer("mean", torch.zeros(shape))
+        self.register_buffer("deviation", torch.ones(shape))
+
+    def fit(self, batches: Iterable[Tensor]) -> None:
+        mean, variance = _moments(batches, full=False)
+        floor = (0.3 if len(self.shape) > 1 else 0.0) if self.floor is None else self.floor
+        deviation = variance.sqrt().clamp(min=floor * variance.mean().sqrt())
+        self.mean.copy_(mean.view_as(self.mean))
+        self.deviation.copy_(deviation.where(deviation > 0, 1.0).view_as(self.deviation))
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return (inputs - self.mean).div_(self.deviation)
+
+
+class ContrastNormalisation(Preprocessing):
+    """Gives each example zero mean and unit deviation over its own features.
+
+    Args:
+        epsilon: Added to the variance, so that a flat image isn't turned into noise.
+    """
+
+    def __init__(self, epsilon: float = 1e-4) -> None:
+        super().__init__()
+        require(epsilon > 0, "ContrastNormalisation's epsilon must be above 0.")
+        self.epsilon = epsilon
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return torch.nn.functional.layer_norm(inputs, self.shape, eps=self.epsilon)
+
+
+class ZCAWhitening(Preprocessing):
+    """Decorrelates the features, and stays as close to the input as whitening can.
+
+    Args:
+        epsilon: Added to each eigenvalue of the covariance, so that noise isn't amplified.
+    """
+
+    mean: Tensor
+    matrix: Tensor
+
+    def __init__(self, epsilon: float = 0.1) -> None:
+        super().__init__()
+        require(epsilon > 0, "ZCAWhitening's epsilon must be above 0.")
+        self.epsilon = epsilon
+
+    def build(self, shape: Shape) -> None:
+        super().build(shape)
+        features = math.prod(shape)
+        require(
+            features <= LARGEST_WHITENED,
+            f"ZCAWhitening takes at most {LARGEST_WHITENED:,} features, but the input is "
+            f"{format_shape(shape)}. Shrink the input, or use Standardisation.",
+        )
+        self.register_buffer("mean", torch.zeros(shape))
+        self.register_buffer("matrix", torch.eye(features))
+
+    def fit(self, batches: Iterable[Tensor]) -> None:
+        mean, covariance = _moments(batches, full=True)
+        values, vectors = torch.linalg.eigh(covariance)
+        self.mean.copy_(mean.view_as(self.mean))
+        self.matrix.copy_(vectors * (values.clamp(min=0) + self.epsilon).rsqrt() @ vectors.T)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        centred = (inputs - self.mean).flatten(-len(self.shape))
+        return (centred @ self.matrix).view(inputs.shape)
+
+
+def _moments(batches: Iterable[Tensor], full: bool) -> tuple[Tensor, Tensor]:
+    """The mean of flattened examples, and their covariance matrix (`full`) or its diagonal."""
+    count, origin = 0, None
+    first = second = torch.zeros((), dtype=torch.float64)
+    for batch in batches:
+        rows = batch.flatten(1).cpu().double()
+        # Measuring from one example avoids cancellation, and keeps a constant's variance at 0.
+        origin = rows[0] if origin is None else origin
+        rows = rows - origin
+        count += len(rows)
+        first = first + rows.sum(0)
+        second = second + (rows.T @ rows if full else rows.square().sum(0))
+    assert origin is not None
+    shift = first / count
+    if full:
+        return origin + shift, second / count - shift.outer(shift)
+    return origin + shift, (second / count - shift.square()).clamp(min=0)

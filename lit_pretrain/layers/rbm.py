@@ -1,0 +1,176 @@
+"""The mathematics of a restricted Boltzmann machine, whatever its connectivity."""
+
+from abc import ABC, abstractmethod
+
+import torch
+from torch import Tensor, nn
+
+from lit_pretrain.errors import require
+from lit_pretrain.layers.initialisation import Init
+from lit_pretrain.layers.part import Part, Shape
+from lit_pretrain.layers.units import Bernoulli, Gaussian, Units
+from lit_pretrain.noise import Noise
+
+Gradients = dict[str, Tensor]
+"""By parameter name, as in `named_parameters`, and of a cost to be minimised."""
+
+
+class RBM(Part, ABC):
+    """One layer: an RBM while it is pretrained, and a feed-forward layer afterwards.
+
+    A subclass supplies the connectivity: `build`, `up`, `down`, `correlate` and `total`.
+
+    Args:
+        visible: The kind of input unit. Bernoulli by default.
+        hidden: The kind of output unit. Bernoulli by default.
+
+    Attributes:
+        positions: The number of places at which each weight is used.
+        unit_dims: The number of axes that one example's visible or hidden state has.
+        folded: Whether the layer has become feed-forward only.
+    """
+
+    weight: nn.Parameter
+    hidden_bias: nn.Parameter
+    visible_bias: nn.Parameter
+    input_shape: Shape
+    output_shape: Shape
+    fan_in: int
+    positions = 1
+    unit_dims = 1
+
+    def __init__(self, visible: Units | None = None, hidden: Units | None = None) -> None:
+        super().__init__()
+        self.visible = visible or Bernoulli()
+        self.hidden = hidden or Bernoulli()
+        self.folded = False
+        require(
+            isinstance(self.hidden.sigma, float | int) and self.hidden.sigma == 1,
+            "Gaussian hidden units have a fixed sigma of 1: the weights set their scale.",
+        )
+
+    @abstractmethod
+    def build(self, input_shape: Shape) -> None:
+        """Set the shapes, and create the parameters with `allocate`."""
+
+    @abstractmethod
+    def up(self, visible: Tensor, bias: Tensor | None) -> Tensor:
+        """Wv + bias."""
+
+    @abstractmethod
+    def down(self, hidden: Tensor, bias: Tensor | None) -> Tensor:
+        """Wᵀh + bias."""
+
+    @abstractmethod
+    def correlate(self, visible: Tensor, hidden: Tensor, onto: Tensor | None = None) -> Tensor:
+        """The derivative of hᵀWv by W, summed over the batch, and added in place `onto` a sum."""
+
+    @abstractmethod
+    def total(self, state: Tensor) -> Tensor:
+        """The sum over all that shares a bias: the batch, and any positions."""
+
+    def as_visible(self, inputs: Tensor) -> Tensor:
+        """A batch of `input_shape`, laid out as this layer's visible state."""
+        return inputs
+
+    def pool(self, hidden: Tensor) -> Tensor:
+        return hidden
+
+    def allocate(self, weight: Shape, visible_bias: Shape, hidden_bias: Shape) -> None:
+        self.weight = nn.Parameter(torch.zeros(weight))
+        self.visible_bias = nn.Parameter(torch.zeros(visible_bias))
+        self.hidden_bias = nn.Parameter(torch.zeros(hidden_bias))
+        self.fan_in = self.weight[0].numel()
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        """The noise-free activation, pooled: (batch, *input_shape) → (batch, *output_shape)."""
+        return self.pool(self.hidden_mean(self.as_visible(inputs)))
+
+    def hidden_field(self, visible: Tensor) -> Tensor:
+        weight_gain, bias_gain = self._gains()
+        if _is_one(weight_gain) and _is_one(bias_gain):
+            return self.up(visible, self.hidden_bias)
+        return self.up(weight_gain * visible, bias_gain * self.hidden_bias)
+
+    def visible_field(self, hidden: Tensor) -> Tensor:
+        gain = self.visible.sigma ** (2 - self.visible.weight_power)
+        if _is_one(gain) or self.visible.weight_power == 2:
+            return self.down(hidden, self.visible_bias)
+        return gain * self.down(hidden, None) + self.visible_bias
+
+    def hidden_mean(self, visible: Tensor) -> Tensor:
+        return self.hidden.mean(self.hidden_field(visible))
+
+    def visible_mean(self, hidden: Tensor) -> Tensor:
+        return self.visible.mean(self.visible_field(hidden))
+
+    def reconstruct(self, visible: Tensor) -> Tensor:
+        """One noise-free pass up and down again."""
+        return self.visible_mean(self.hidden_mean(visible))
+
+    def free_energy(self, visible: Tensor) -> Tensor:
+        """F(v), where p(v) ∝ exp(−F(v)): (batch, *visible) → (batch,)."""
+        units = tuple(range(-self.unit_dims, 0))
+        own = self.visible.energy(visible, self.visible_bias).sum(units)
+        return own - self.hidden.log_partition(self.hidden_field(visible)).sum(units)
+
+    def score(self, visible: Tensor, hidden: Tensor) -> Tensor:
+        """ψ(v) = −∂F/∂v for Gaussian visible units, given their hidden mean."""
+        return (self.visible_mean(hidden) - visible) / self.visible.sigma**2
+
+    def contrast(self, data: tuple[Tensor, Tensor], model: tuple[Tensor, Tensor]) -> Gradients:
+        """The gradient of F(data) − F(model), averaged over examples and positions.
+
+        Each argument is a visible state with its hidden mean.
+        """
+        (v0, h0), (v1, h1) = data, model
+        units, bias = self.visible, self.visible_bias
+        weight_gain, bias_gain = self._gains()
+        share = 1 / (v0.shape[-1 - self.unit_dims] * self.positions)
+        # Scaling the hidden states spares two passes over a matrix the size of the weights.
+        scale = share * weight_gain
+        weight = self.correlate(v0, h0 * -scale, onto=self.correlate(v1, h1 * scale))
+        hidden_bias = (self.total(h1) - self.total(h0)) * (share * bias_gain)
+        slope = self.total(units.energy_slope(v0, bias) - units.energy_slope(v1, bias))
+        gradients = {
+            "weight": weight,
+            "hidden_bias": hidden_bias.view_as(self.hidden_bias),
+            "visible_bias": (slope * share).view_as(bias),
+        }
+        if isinstance(units, Gaussian) and units.log_sigma is not None:
+            # Each term of the energy is a power of σ, and linear in the parameter that it scales.
+            gradients["visible.log_sigma"] = -(
+                2 * share * (units.energy(v0, bias) - units.energy(v1, bias)).sum()
+                + units.weight_power * (self.weight * weight).sum()
+                + units.bias_power * (self.hidden_bias * gradients["hidden_bias"]).sum()
+            )
+        return gradients
+
+    @torch.no_grad()
+    def reset(self, init: Init, noise: Noise) -> None:
+        """Forget everything learned."""
+        self.weight.copy_(init.draw(self.weight, self.fan_in, noise))
+        self.hidden_bias.zero_()
+        if not self.folded:
+            self.visible_bias.zero_()
+            self.visible.load_state_dict(self.visible.fresh().state_dict())
+
+    @torch.no_grad()
+    def fold(self) -> None:
+        """Become a plain feed-forward layer with the same output, without σ or a visible bias."""
+        if not self.folded:
+            weight_gain, bias_gain = self._gains()
+            self.weight.mul_(weight_gain)
+            self.hidden_bias.mul_(bias_gain)
+            del self.visible, self.visible_bias
+            self.folded = True
+
+    def _gains(self) -> tuple[float | Tensor, float | Tensor]:
+        if self.folded:
+            return 1.0, 1.0
+        sigma = self.visible.sigma
+        return sigma**-self.visible.weight_power, sigma**-self.visible.bias_power
+
+
+def _is_one(gain: float | Tensor) -> bool:
+    return not isinstance(gain, Tensor) and gain == 1

@@ -1,0 +1,70 @@
+"""All randomness: a function of the seed and the place in training, never of global state."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Generator, Tensor
+
+
+def derive_seed(*parts: object) -> int:
+    """A seed that depends on every part, and is the same in every process."""
+    digest = hashlib.blake2b(repr(parts).encode(), digest_size=7).digest()
+    return int.from_bytes(digest, "big")
+
+
+class Noise:
+    """Seeded random tensors on the device, and of the type, of the tensors that they go with.
+
+    With several seeds, the leading axis of each draw is the replica axis, and every replica gets
+    what it would have drawn alone.
+
+    Args:
+        seeds: One seed, or one for each replica.
+    """
+
+    def __init__(self, seeds: int | Sequence[int]) -> None:
+        self.seeds = [seeds] if isinstance(seeds, int) else list(seeds)
+        self._generators: list[Generator] = []
+        self._step = 0
+        self._seeded = False
+
+    def fork(self, *purpose: object) -> "Noise":
+        """An independent stream, named for what it is used for."""
+        return Noise([derive_seed(seed, *purpose) for seed in self.seeds])
+
+    def at(self, step: int) -> "Noise":
+        """Move to a training step, whose draws don't depend on those of earlier steps."""
+        self._step, self._seeded = step, False
+        return self
+
+    def uniform(self, like: Tensor) -> Tensor:
+        """Uniform on [0, 1)."""
+        return self._draw(like, Tensor.uniform_)
+
+    def normal(self, like: Tensor) -> Tensor:
+        """Standard normal."""
+        return self._draw(like, Tensor.normal_)
+
+    def dropout_mask(self, like: Tensor, probability: float) -> Tensor:
+        """Zero with the given probability, and otherwise what keeps the mean at one."""
+        return self.uniform(like).ge_(probability).div_(1 - probability)
+
+    def _draw(self, like: Tensor, fill: Callable[..., Tensor]) -> Tensor:
+        # Filling a channels-last tensor is many times slower, so fill its memory in order.
+        channels_last = like.ndim == 4 and like.stride(1) == 1 and len(self.seeds) == 1
+        shape = like.movedim(1, -1).shape if channels_last else like.shape
+        out = like.new_empty(shape)
+        parts = [out] if len(self.seeds) == 1 else out.unbind()
+        for part, generator in zip(parts, self._ready(like.device), strict=True):
+            fill(part, generator=generator)
+        return out.movedim(-1, 1) if channels_last else out
+
+    def _ready(self, device: torch.device) -> list[Generator]:
+        if not self._generators or self._generators[0].device.type != device.type:
+            self._generators, self._seeded = [Generator(device) for _ in self.seeds], False
+        if not self._seeded:
+            for generator, seed in zip(self._generators, self.seeds, strict=True):
+                generator.manual_seed(seed + self._step)
+            self._seeded = True
+        return self._generators

@@ -1,0 +1,15 @@
+"""How one layer learns without labels. Plain PyTorch."""
+
+from lit_pretrain.rules.contrastive_divergence import ContrastiveDivergence
+from lit_pretrain.rules.marginalised_denoising import MarginalisedDenoising
+from lit_pretrain.rules.rule import ClosedFormRule, GradientRule, Rule
+from lit_pretrain.rules.score_matching import DenoisingScoreMatching
+
+__all__ = [
+    "ClosedFormRule",
+    "ContrastiveDivergence",
+    "DenoisingScoreMatching",
+    "GradientRule",
+    "MarginalisedDenoising",
+    "Rule",
+]

@@ -1,0 +1,57 @@
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from lit_pretrain.errors import require
+from lit_pretrain.layers import RBM, Gradients
+from lit_pretrain.noise import Noise
+from lit_pretrain.rules.rule import GradientRule
+
+
+class ContrastiveDivergence(GradientRule):
+    """CD-k (Hinton, 2002): statistics of the data against those after k Gibbs steps.
+
+    Args:
+        steps: k.
+        reconstruction: Whether the chain's visible states are their `mean`, which is steadier, or
+            a `sample`, which makes it a true Gibbs chain.
+        dropout: The probability that a hidden unit is left out of a step, in both phases.
+    """
+
+    def __init__(
+        self,
+        steps: int = 1,
+        reconstruction: Literal["mean", "sample"] = "mean",
+        dropout: float = 0.0,
+    ) -> None:
+        super().__init__(dropout)
+        require(steps >= 1, f"Contrastive divergence takes 1 step or more, not {steps}.")
+        require(reconstruction in ("mean", "sample"), f"Unknown reconstruction {reconstruction!r}.")
+        self.steps, self.reconstruction = steps, reconstruction
+
+    def check(self, layer: RBM) -> None:
+        require(
+            self.reconstruction == "sample" or not isinstance(layer.visible.sigma, Tensor),
+            "sigma can't be learned from mean-field reconstructions, which have no noise. "
+            "Set the rule's reconstruction to sample, or fix sigma.",
+        )
+
+    @torch.no_grad()
+    def gradients(self, layer: RBM, visible: Tensor, noise: Noise) -> Gradients:
+        field = layer.hidden_field(visible)
+        mask = self.mask(field, noise)
+
+        def thinned(hidden: Tensor) -> Tensor:
+            return hidden if mask is None else hidden * mask
+
+        data = visible, thinned(layer.hidden.mean(field))
+        for _ in range(self.steps):
+            fantasy = self._reconstruct(layer, thinned(layer.hidden.sample(field, noise)), noise)
+            field = layer.hidden_field(fantasy)
+        return layer.contrast(data, (fantasy, thinned(layer.hidden.mean(field))))
+
+    def _reconstruct(self, layer: RBM, hidden: Tensor, noise: Noise) -> Tensor:
+        if self.reconstruction == "mean":
+            return layer.visible_mean(hidden)
+        return layer.visible.sample(layer.visible_field(hidden), noise)

@@ -1,0 +1,35 @@
+from torch import Tensor
+
+from lit_pretrain.errors import require
+from lit_pretrain.layers import RBM, Gaussian
+from lit_pretrain.noise import Noise
+from lit_pretrain.rules.rule import GradientRule
+
+
+class DenoisingScoreMatching(GradientRule):
+    """DSM (Vincent, 2011): the model's score at a noisy point should lead back to the clean one.
+
+    Args:
+        noise: The standard deviation of the Gaussian corruption.
+        dropout: The probability that a hidden unit is left out of a step.
+    """
+
+    def __init__(self, noise: float = 0.4, dropout: float = 0.0) -> None:
+        super().__init__(dropout)
+        require(noise > 0, f"Score matching needs noise above 0, not {noise}.")
+        self.deviation = noise
+
+    def check(self, layer: RBM) -> None:
+        require(
+            isinstance(layer.visible, Gaussian),
+            f"score matching needs Gaussian visible units, not {type(layer.visible).__name__}. "
+            "Change the units, or use ContrastiveDivergence.",
+        )
+
+    def loss(self, layer: RBM, visible: Tensor, noise: Noise) -> Tensor:
+        noisy = visible + self.deviation * noise.normal(visible)
+        hidden = layer.hidden_mean(noisy)
+        mask = self.mask(hidden, noise)
+        score = layer.score(noisy, hidden if mask is None else hidden * mask)
+        way_back = (visible - noisy) / self.deviation**2
+        return (score - way_back).square().sum() / (2 * len(visible) * layer.positions)
