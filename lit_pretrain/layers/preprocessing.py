@@ -108,7 +108,9 @@ class ZCAWhitening(Preprocessing):
 
     def forward(self, inputs: Tensor) -> Tensor:
         centred = (inputs - self.mean).flatten(-len(self.shape))
-        return (centred @ self.matrix).view(inputs.shape)
+        # Stacked replicas hold (replica, 1, features, features).
+        matrix = self.matrix.squeeze(1) if self.matrix.ndim == 4 else self.matrix
+        return (centred @ matrix).view(inputs.shape)
 
 
 def _moments(batches: Iterable[Tensor], full: bool) -> tuple[Tensor, Tensor]:
