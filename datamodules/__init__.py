@@ -1,0 +1,9 @@
+"""Data modules. They yield raw data: preprocessing belongs to the network."""
+
+from lit_pretrain.datamodules.base import DataModule, Dataset, Split
+from lit_pretrain.datamodules.examples import Examples
+from lit_pretrain.datamodules.mnist import MNIST
+from lit_pretrain.datamodules.sample import Sample
+from lit_pretrain.datamodules.subdomains import Subdomains
+
+__all__ = ["MNIST", "DataModule", "Dataset", "Examples", "Sample", "Split", "Subdomains"]

@@ -51,3 +51,8 @@ def _with_tensors(module: M, replace: Callable[[str, Tensor], Tensor]) -> M:
         is_parameter = isinstance(old, nn.Parameter)
         copies[id(old)] = nn.Parameter(new, old.requires_grad) if is_parameter else new
     return copy.deepcopy(module, copies)
+
+
+def separate(module: M) -> M:
+    """A copy of a module or a replica. `deepcopy` would copy a replica's whole stack."""
+    return _with_tensors(module, lambda _, tensor: tensor.clone())

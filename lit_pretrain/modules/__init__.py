@@ -1,0 +1,21 @@
+"""The LightningModules: one for each kind of stage."""
+
+from lit_pretrain.modules.augmentation import Augmentation
+from lit_pretrain.modules.classifier import Classifier
+from lit_pretrain.modules.evaluator import Evaluator
+from lit_pretrain.modules.fine_tuner import FineTuner
+from lit_pretrain.modules.layer_plan import LayerPlan
+from lit_pretrain.modules.linear_probe import LinearProbe
+from lit_pretrain.modules.pretrainer import Pretrainer
+from lit_pretrain.modules.stage import Stage
+
+__all__ = [
+    "Augmentation",
+    "Classifier",
+    "Evaluator",
+    "FineTuner",
+    "LayerPlan",
+    "LinearProbe",
+    "Pretrainer",
+    "Stage",
+]

@@ -1,0 +1,2 @@
+def write_report(findings, store, path):
+    path.write_text("")

@@ -1,0 +1,193 @@
+"""What all our data modules share: named splits, folds of labels and seeded loaders."""
+
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, Self
+
+import torch
+from pytorch_lightning import LightningDataModule
+
+from lit_pretrain.datamodules.examples import EVALUATION_BATCH, Examples, interleave
+from lit_pretrain.datamodules.loader import Loader, permutation
+from lit_pretrain.errors import ConfigError, require
+from lit_pretrain.noise import derive_seed
+
+Split = Literal["unlabelled", "train", "increment", "source", "mixed", "val", "test"]
+TrainingSplit = Literal["unlabelled", "train", "increment", "source", "mixed"]
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """A data set, divided once and for all: no seed moves an example between these parts.
+
+    Attributes:
+        classes: The name of each label.
+        pool: The labelled examples that training sets are drawn from.
+        unlabelled: What to pretrain on. By default the pool, without its labels.
+        source: Examples from a related domain.
+    """
+
+    classes: Sequence[str]
+    pool: Examples
+    val: Examples
+    test: Examples
+    unlabelled: Examples | None = None
+    source: Examples | None = None
+
+
+class DataModule(LightningDataModule, ABC):
+    """The base of our data modules. A subclass supplies `load`.
+
+    Args:
+        labels: How many labelled examples to train on, balanced by class. By default, all.
+        fold: Which random draw of them. Within a fold, a smaller draw is part of a larger one.
+        batch_size: For training.
+        shuffle: Whether each epoch has an order of its own. Otherwise the classes take turns.
+        split_seed: Seeds the draws of labels, which `seed_everything` leaves alone.
+        earlier_labels: How many of the labels came before the `increment` split.
+        source: Other data, whose unlabelled split becomes the `source` split.
+
+    Attributes:
+        seed: Seeds training. By default, torch's global seed when training starts.
+    """
+
+    def __init__(
+        self,
+        labels: int | None = None,
+        fold: int = 0,
+        batch_size: int = 128,
+        shuffle: bool = True,
+        split_seed: int = 0,
+        earlier_labels: int = 0,
+        source: "DataModule | None" = None,
+    ) -> None:
+        super().__init__()
+        require(batch_size >= 1, f"batch_size must be 1 or more, not {batch_size}.")
+        require(fold >= 0, f"fold counts from 0, and can't be {fold}.")
+        self.labels, self.fold, self.earlier_labels = labels, fold, earlier_labels
+        self.batch_size, self.shuffle, self.split_seed = batch_size, shuffle, split_seed
+        self.source = source
+        self.seed: int | None = None
+
+    @abstractmethod
+    def load(self) -> Dataset:
+        """Read the data, after downloading it if need be."""
+
+    @cached_property
+    def dataset(self) -> Dataset:
+        return self.load()
+
+    @property
+    def classes(self) -> list[str]:
+        return list(self.dataset.classes)
+
+    @property
+    def num_classes(self) -> int:
+        return len(self.classes)
+
+    @property
+    def dims(self) -> tuple[int, ...]:
+        return self.dataset.pool.shape
+
+    @property
+    def task(self) -> object:
+        """Sets this task's randomness apart from that of others with the same seed and fold."""
+        return None
+
+    def variant(self, **settings: int | bool | None) -> Self:
+        """A copy with other labels, fold, batch size or seed, which shares the loaded data."""
+        changed = copy.copy(self)
+        vars(changed).update(settings, dataset=self.dataset)
+        if settings.keys() & {"labels", "fold", "split_seed"}:
+            vars(changed).pop("_train", None)
+        return changed
+
+    def seed_for(self, split: Split) -> int:
+        """The seed of training on a split. It never depends on the method."""
+        seed = torch.initial_seed() if self.seed is None else self.seed
+        step = self.earlier_labels if split == "increment" else 0
+        return derive_seed(seed, self.fold, self.task, step)
+
+    def split(self, name: Split) -> Examples:
+        data = self.dataset
+        match name:
+            case "unlabelled":
+                return (data.unlabelled or data.pool).without_labels()
+            case "train":
+                return self._train
+            case "increment":
+                require(
+                    0 <= self.earlier_labels < len(self._train),
+                    f"earlier_labels must be below labels, {len(self._train):,}.",
+                )
+                return self._train[self.earlier_labels :]
+            case "source":
+                return self._source()
+            case "mixed":
+                return self._mixed()
+            case "val":
+                return data.val
+            case "test":
+                return data.test
+
+    def train_dataloader(self) -> Loader:
+        return training_loader([self], self)
+
+    def val_dataloader(self) -> Loader:
+        return Loader([self.split("val")], EVALUATION_BATCH)
+
+    def test_dataloader(self) -> Loader:
+        return Loader([self.split("test")], EVALUATION_BATCH)
+
+    @cached_property
+    def _train(self) -> Examples:
+        pool = self.dataset.pool
+        count = len(pool) if self.labels is None else self.labels
+        require(
+            count <= len(pool),
+            f"{count:,} labels were asked for, but {type(self).__name__} has only {len(pool):,} "
+            "to train on. Ask for fewer.",
+        )
+        require(
+            count >= self.num_classes,
+            f"{count} labels can't cover {self.num_classes} classes. Ask for more.",
+        )
+        order = permutation(len(pool), "fold", self.split_seed, self.fold)
+        return pool[interleave(pool.labels, order)[:count]]
+
+    def _source(self) -> Examples:
+        if self.source is not None:
+            return self.source.split("unlabelled")
+        if self.dataset.source is None:
+            raise ConfigError(
+                f"{type(self).__name__} has no source domain. Set data.source, or use Subdomains."
+            )
+        return self.dataset.source.without_labels()
+
+    def _mixed(self) -> Examples:
+        source = self._source()
+        require(source.shape == self.dims, "Source and target differ in shape, so can't be mixed.")
+        both = source + self._train
+        return both[permutation(len(both), "mixed", self.split_seed, self.fold)]
+
+
+class Replicas(LightningDataModule):
+    """Data modules with splits of equal sizes, served together to one replica each."""
+
+    def __init__(self, members: Sequence[DataModule]) -> None:
+        super().__init__()
+        self.members = list(members)
+
+    def train_dataloader(self) -> Loader:
+        return training_loader(self.members, self)
+
+
+def training_loader(members: Sequence[DataModule], served_by: LightningDataModule) -> Loader:
+    """Batches of the split that the module in training names, or else of the labelled examples."""
+    module = served_by.trainer and served_by.trainer.lightning_module
+    split: Split = getattr(module, "training_split", "train")
+    seeds = [data.seed_for(split) for data in members] if members[0].shuffle else None
+    return Loader([data.split(split) for data in members], members[0].batch_size, seeds)

@@ -1,0 +1,94 @@
+"""A selection of rows from a tensor that is shared, and never copied."""
+
+import hashlib
+from collections.abc import Iterator
+from functools import cached_property
+
+import torch
+from torch import Tensor
+from torch.utils.weak import WeakIdKeyDictionary
+
+from lit_pretrain.errors import DataError
+
+EVALUATION_BATCH = 500
+
+_storage_digests = WeakIdKeyDictionary()
+
+
+class Examples:
+    """Inputs, with or without labels.
+
+    Args:
+        storage: (rows, ...). Bytes are pixels, and are served as floats in [0, 1].
+        labels: The class index of each selected row.
+        rows: The selected rows of `storage`. By default, all of them.
+    """
+
+    def __init__(self, storage: Tensor, labels: Tensor | None = None, rows: Tensor | None = None):
+        self.storage = storage
+        self.rows = torch.arange(len(storage)) if rows is None else rows
+        self._labels = None if labels is None else labels.long()
+        if labels is not None and labels.shape != self.rows.shape:
+            raise DataError(f"There are {len(self.rows)} examples but {len(labels)} labels.")
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, positions: Tensor | slice) -> "Examples":
+        labels = None if self._labels is None else self._labels[positions]
+        return Examples(self.storage, labels, self.rows[positions])
+
+    def __add__(self, other: "Examples") -> "Examples":
+        """Both sets of inputs, without labels."""
+        if self.storage is other.storage:
+            return Examples(self.storage, rows=torch.cat([self.rows, other.rows]))
+        return Examples(torch.cat([self.inputs(), other.inputs()]))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Of one example."""
+        return tuple(self.storage.shape[1:])
+
+    @property
+    def labels(self) -> Tensor:
+        """−1 for an example without one."""
+        return torch.full_like(self.rows, -1) if self._labels is None else self._labels
+
+    def without_labels(self) -> "Examples":
+        return Examples(self.storage, rows=self.rows)
+
+    def inputs(self) -> Tensor:
+        selected = self.storage.index_select(0, self.rows.to(self.storage.device))
+        if selected.dtype == torch.uint8:
+            return selected.float().div_(255)
+        return selected if selected.is_floating_point() else selected.float()
+
+    def batches(self, size: int = EVALUATION_BATCH) -> Iterator[tuple[Tensor, Tensor]]:
+        for start in range(0, len(self), size):
+            batch = self[start : start + size]
+            yield batch.inputs(), batch.labels
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Changes with any input, label or position."""
+        if self.storage not in _storage_digests:
+            _storage_digests[self.storage] = digest(self.storage)
+        return _storage_digests[self.storage] + digest(self.rows, self.labels)  # type: ignore[no-any-return]
+
+
+def digest(*tensors: Tensor) -> str:
+    hashed = hashlib.sha256()
+    for tensor in tensors:
+        hashed.update(f"{tensor.dtype}{tuple(tensor.shape)}".encode())
+        hashed.update(tensor.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy().data)
+    return hashed.hexdigest()[:24]
+
+
+def interleave(labels: Tensor, order: Tensor) -> Tensor:
+    """The positions in `order`, with the classes taking turns so that any prefix is balanced."""
+    ordered = labels[order]
+    turn = torch.empty_like(ordered)
+    for label in ordered.unique():
+        members = ordered == label
+        turn[members] = torch.arange(int(members.sum()))
+    return order[turn.argsort(stable=True)]

@@ -1,0 +1,88 @@
+"""One view of any data module, ours or in lightning-bolts' convention, for modules to read."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from pytorch_lightning import LightningDataModule
+from pytorch_lightning.utilities.model_helpers import is_overridden
+from torch import Tensor
+
+from lit_pretrain.datamodules.base import DataModule, Replicas, Split
+from lit_pretrain.errors import DataError, require
+from lit_pretrain.noise import derive_seed
+
+
+class Feed:
+    """A foreign data module has three splits: every name but `val` and `test` means `train`."""
+
+    def __init__(self, data: LightningDataModule) -> None:
+        require(
+            hasattr(data, "dims") and hasattr(data, "num_classes"),
+            "Training needs a data module with dims (the shape of one example) and num_classes.",
+        )
+        self.data: Any = data
+
+    @property
+    def classes(self) -> list[str]:
+        names = getattr(self.data, "classes", None)
+        return [str(name) for name in (range(self.data.num_classes) if names is None else names)]
+
+    def shape(self, split: Split) -> tuple[int, ...]:
+        if isinstance(self.data, DataModule):
+            return self.data.split(split).shape
+        dims = self.data.dims
+        return (dims,) if isinstance(dims, int) else tuple(dims)
+
+    def check_shape(self, split: Split) -> None:
+        found = tuple(next(self.inputs(split)).shape[1:])
+        if found != self.shape(split):
+            raise DataError(f"The data module's dims are {self.data.dims}, but it yields {found}.")
+
+    def seed(self, split: Split) -> int:
+        if isinstance(self.data, DataModule):
+            return self.data.seed_for(split)
+        return derive_seed(torch.initial_seed())
+
+    def has(self, split: Split) -> bool:
+        if isinstance(self.data, DataModule):
+            return len(self.data.split(split)) > 0
+        return is_overridden(_hook(split), self.data, LightningDataModule)
+
+    def batches(self, split: Split) -> Iterator[tuple[Tensor, Tensor]]:
+        if not self.has(split):
+            raise DataError(f"{type(self.data).__name__} has no {split} examples.")
+        if isinstance(self.data, DataModule):
+            return self.data.split(split).batches()
+        require(
+            split in ("unlabelled", "train", "val", "test"),
+            f"The {split} split needs a subclass of lit_pretrain.datamodules.DataModule.",
+        )
+        return map(unpack, getattr(self.data, _hook(split))())
+
+    def inputs(self, split: Split) -> Iterator[Tensor]:
+        return (inputs for inputs, _ in self.batches(split))
+
+    def sample(self, split: Split, count: int = 256) -> Tensor:
+        """The first inputs of a split."""
+        taken: list[Tensor] = []
+        for inputs in self.inputs(split):
+            taken.append(inputs)
+            if sum(map(len, taken)) >= count:
+                break
+        return torch.cat(taken)[:count]
+
+
+def feeds_of(data: LightningDataModule) -> list[Feed]:
+    """One for each replica."""
+    return [Feed(member) for member in (data.members if isinstance(data, Replicas) else [data])]
+
+
+def unpack(batch: Any) -> tuple[Tensor, Tensor]:
+    """Inputs and labels from (inputs, labels, ...) or from inputs alone, whose labels are −1."""
+    inputs, *rest = [batch] if isinstance(batch, Tensor) else batch
+    return inputs, rest[0] if rest else torch.full((len(inputs),), -1, device=inputs.device)
+
+
+def _hook(split: Split) -> str:
+    return f"{split if split in ('val', 'test') else 'train'}_dataloader"

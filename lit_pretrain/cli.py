@@ -1,0 +1,123 @@
+"""The `lit-pretrain` command. Each subcommand imports what it needs, since Lightning is slow to."""
+
+import argparse
+import sys
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+from lit_pretrain import configs
+from lit_pretrain.errors import ConfigError, LitPretrainError
+
+SUMMARIES = {
+    "fit": "Pretrain, fine-tune or probe one model.",
+    "validate": "Score a finished run on its validation data.",
+    "test": "Score a finished run on its test data.",
+    "compare": "Set pretraining against fair controls. With no options: the demo.",
+    "configs": "List the shipped configs, or print one to start from.",
+}
+SIGTERM_STATUS = 143
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    arguments = list(sys.argv[1:] if argv is None else argv)
+    parser = argparse.ArgumentParser(prog="lit-pretrain", description="Layer-wise pretraining.")
+    subcommands = parser.add_subparsers(dest="command", required=True)
+    for name, summary in SUMMARIES.items():
+        subcommands.add_parser(name, help=summary)
+    command = parser.parse_args(arguments[:1]).command
+    commands: dict[str, Callable[[list[str]], None]] = {
+        "fit": _fit,
+        "validate": partial(_score, "validate", "val"),
+        "test": partial(_score, "test", "test"),
+        "compare": _compare,
+        "configs": _configs,
+    }
+    # As with `python -m`, a user's own classes are found in the current folder.
+    sys.path.append(str(Path.cwd()))
+    try:
+        commands[command](arguments[1:])
+    except LitPretrainError as error:
+        print(error, file=sys.stderr)
+        sys.exit(1)
+    except KeyboardInterrupt:
+        sys.exit("Interrupted. The same command with the same --out goes on from saved work.")
+    except SystemExit as stop:
+        if type(stop).__name__ == "SIGTERMException":  # Lightning would report success.
+            sys.exit(SIGTERM_STATUS)
+        raise
+
+
+def _fit(arguments: list[str]) -> None:
+    from lit_pretrain.fitting import fit
+    from lit_pretrain.parsing import stage_parser
+
+    parser = stage_parser("fit", SUMMARIES["fit"])
+    run = fit(parser, parser.read(arguments), _config_name(arguments, "fit"))
+    _print_scores(run.metrics)
+    print(
+        {
+            "finished": f"The run is in {run.folder}",
+            "resumed": f"Resumed and finished. The run is in {run.folder}",
+            "complete": f"The run in {run.folder} is already complete.",
+            "tried": "A few batches ran without a fault. Nothing was saved.",
+        }[run.outcome]
+    )
+
+
+def _score(command: str, split: Literal["val", "test"], arguments: list[str]) -> None:
+    from jsonargparse import Namespace
+
+    from lit_pretrain.parsing import stage_parser
+    from lit_pretrain.runs import load
+    from lit_pretrain.training import evaluate
+
+    parser = stage_parser(command, SUMMARIES[command])
+    settings = parser.read(arguments)
+    config = Path(_option(arguments, "--config", "-c") or "")
+    beside_config = config.parent if (config.parent / "model.ckpt").is_file() else None
+    run = settings.ckpt_path or settings.out or (config.is_file() and beside_config)
+    if not run:
+        raise ConfigError(f"Name a finished run: lit-pretrain {command} --config RUN/config.yaml")
+    network, data = load(run), parser.build(Namespace(data=settings.data)).data
+    scores = evaluate(network, data, split, settings.trainer.accelerator)
+    if not scores:
+        raise ConfigError(f"{type(data).__name__} has no {split} examples.")
+    _print_scores(scores)
+
+
+def _compare(arguments: list[str]) -> None:
+    from lit_pretrain.study import compare, study_parser
+
+    name = _config_name(arguments, "")
+    parser = study_parser(SUMMARIES["compare"])
+    settings = parser.read(arguments if name else ["--config", "sample/compare", *arguments])
+    compare(parser, settings, name or "demo")
+
+
+def _configs(arguments: list[str]) -> None:
+    parser = argparse.ArgumentParser(prog="lit-pretrain configs", description=SUMMARIES["configs"])
+    parser.add_argument("name", nargs="?")
+    if name := parser.parse_args(arguments).name:
+        print(configs.find(name).read_text(encoding="utf-8"), end="")
+        return
+    for name, path in configs.shipped().items():
+        print(f"{name:22}{configs.summary(path)}")
+
+
+def _option(arguments: list[str], *flags: str) -> str | None:
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument(*flags, dest="value", nargs="?")
+    value: str | None = parser.parse_known_args(arguments)[0].value
+    return value
+
+
+def _config_name(arguments: list[str], default: str) -> str:
+    name = _option(arguments, "--config", "-c") or default
+    return name if name in configs.shipped() else Path(name).stem
+
+
+def _print_scores(scores: dict[str, float]) -> None:
+    for name, value in scores.items():
+        print(f"{name}: {value:.7g}" + (f" ({value:.2%})" if name.endswith("_error") else ""))

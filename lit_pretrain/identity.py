@@ -1,0 +1,79 @@
+"""Hashes of what decides a stage's result: its config, its data and the code."""
+
+import hashlib
+import inspect
+import json
+import sys
+from collections.abc import Iterable, Iterator
+from functools import cache
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+TRAINING_PACKAGES = ("layers", "rules", "modules", "callbacks", "datamodules")
+TRAINING_MODULES = ("noise", "training", "study/worker")
+LIBRARIES = ("lit_pretrain", "torch", "pytorch_lightning")
+
+# Where things are kept, and what is shown. The data is known by its fingerprint instead.
+INCIDENTAL = frozenset({
+    "root", "download", "pretrained", "cache_bytes", "logger", "log_every_n_steps", "profiler",
+    "default_root_dir", "enable_progress_bar", "enable_model_summary",
+})  # fmt: skip
+
+
+def hash_of(content: Any) -> str:
+    return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:24]
+
+
+def config_hash(config: Any) -> str:
+    return hash_of(_essentials(config))
+
+
+def code_hash(config: Any) -> str:
+    """Of our training code, and of the files that define the user's classes in the config."""
+    own = sorted({part["class_path"].rpartition(".")[0] for part in objects(config)})
+    theirs = [name for name in own if name.partition(".")[0] not in LIBRARIES]
+    return hash_of([_our_code(), *(_source(name) for name in theirs)])
+
+
+def objects(config: Any) -> Iterator[dict[str, Any]]:
+    """Every entry that has a `class_path`, however deep."""
+    if isinstance(config, dict):
+        if "class_path" in config:
+            yield config
+        config = list(config.values())
+    if isinstance(config, list):
+        for item in config:
+            yield from objects(item)
+
+
+def _essentials(config: Any, is_settings: bool = False) -> Any:
+    """Only settings are dropped: a method or a layer may well be named `pretrained`."""
+    if isinstance(config, list):
+        return [_essentials(item) for item in config]
+    if not isinstance(config, dict):
+        return config
+    kept = {
+        key: _essentials(value, key in ("init_args", "trainer"))
+        for key, value in config.items()
+        if not (is_settings and key in INCIDENTAL)
+    }
+    return dict(sorted(kept.items())) if is_settings or "class_path" in kept else kept
+
+
+@cache
+def _our_code() -> str:
+    folders = [import_module(f"lit_pretrain.{name}").__path__[0] for name in TRAINING_PACKAGES]
+    files = [path for folder in folders for path in sorted(Path(folder).glob("*.py"))]
+    return _hash_files([*files, *(Path(__file__).parent / f"{n}.py" for n in TRAINING_MODULES)])
+
+
+def _hash_files(paths: Iterable[Path]) -> str:
+    return hash_of([path.read_text(encoding="utf-8") for path in paths])
+
+
+def _source(module: str) -> str:
+    try:
+        return inspect.getsource(sys.modules[module])
+    except (KeyError, OSError, TypeError):  # A notebook's classes have no file.
+        return module

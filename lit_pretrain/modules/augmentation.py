@@ -1,0 +1,62 @@
+"""Random affine distortions, drawn for each image and applied on its device."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from lit_pretrain.errors import require
+from lit_pretrain.noise import Noise
+
+
+@dataclass(frozen=True)
+class Augmentation:
+    """Each amount is drawn uniformly between minus and plus its setting.
+
+    Args:
+        rotation: In degrees.
+        scale: The change of size, as a fraction.
+        shear: In degrees.
+        shift: Along each axis, as a fraction of the image.
+        flip: Whether to mirror half of the images from left to right.
+    """
+
+    rotation: float = 0.0
+    scale: float = 0.0
+    shear: float = 0.0
+    shift: float = 0.0
+    flip: bool = False
+
+    def __post_init__(self) -> None:
+        require(0 <= self.scale < 1, "Augmentation's scale is a fraction: 0.1 means 0.9 to 1.1.")
+        require(0 <= self.shift < 1, "Augmentation's shift is a fraction of the image, below 1.")
+        require(0 <= self.shear < 90, "Augmentation's shear is an angle below 90 degrees.")
+
+    def __call__(self, images: Tensor, noise: Noise) -> Tensor:
+        """(..., channels, height, width) → the same."""
+        draws = 2 * noise.uniform(images.new_empty(*images.shape[:-3], 6)) - 1
+        flat = images.flatten(0, -4)
+        with torch.autocast(images.device.type, enabled=False):
+            matrices = self._matrices(draws.view(-1, 6), images.shape[-2] / images.shape[-1])
+            grid = F.affine_grid(matrices, list(flat.shape), align_corners=False)
+            distorted = F.grid_sample(flat, grid, padding_mode="border", align_corners=False)
+        return distorted.view(images.shape)
+
+    def _matrices(self, draws: Tensor, aspect: float) -> Tensor:
+        """From output to input positions, where both axes run from −1 to 1: (images, 2, 3)."""
+        turn, zoom, slant, right, down, mirror = draws.unbind(1)
+        angle, size = math.radians(self.rotation) * turn, 1 + self.scale * zoom
+        cos, sin = angle.cos() / size, angle.sin() / size
+        tan = (math.radians(self.shear) * slant).tan()
+        side = 1 - 2 * ((mirror < 0) & self.flip)
+        entries = [
+            cos * side,
+            (cos * tan - sin) * aspect,
+            2 * self.shift * right,
+            sin * side / aspect,
+            sin * tan + cos,
+            2 * self.shift * down,
+        ]
+        return torch.stack(entries, dim=1).view(-1, 2, 3)

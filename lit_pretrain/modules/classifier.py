@@ -1,0 +1,187 @@
+"""Supervised training of a softmax head, with or without the layers under it."""
+
+from abc import abstractmethod
+from pathlib import Path
+from typing import Any, Literal
+
+import torch
+from pytorch_lightning.cli import LRSchedulerCallable, OptimizerCallable
+from torch import Tensor, nn
+from torch.nn import functional as F
+from torch.optim import AdamW, Optimizer
+from torch.optim.lr_scheduler import LambdaLR, ReduceLROnPlateau
+
+from lit_pretrain.datamodules import DataModule
+from lit_pretrain.datamodules.base import Split
+from lit_pretrain.datamodules.feed import Feed, unpack
+from lit_pretrain.errors import require
+from lit_pretrain.layers import RBM, Init, Network, Preprocessing
+from lit_pretrain.layers.initialisation import SMALL_NORMAL
+from lit_pretrain.modules import health
+from lit_pretrain.modules.evaluator import Scores, checked, classification_scores
+from lit_pretrain.modules.optimisation import Schedule, add_decay, fuse, rate_factor
+from lit_pretrain.modules.stage import STEPS_BETWEEN_CHECKS, Stage
+from lit_pretrain.noise import Noise
+
+
+class Classifier(Stage):
+    """The base of `FineTuner` and `LinearProbe`, which differ in how much of the network is frozen.
+
+    Args:
+        layers: From the bottom up, by name. With `pretrained` they may be left out, and must
+            otherwise match that run's. With none, `{}`, the model is linear.
+        preprocessing: Likewise.
+        pretrained: The run to start from. Without it, the layers are random.
+        refit_preprocessing: Whether to fit that run's preprocessing to this data.
+        statistics: The split that preprocessing is fitted on. By default the unlabelled one.
+        split: The examples to train on: all the labels, or only the latest `increment`.
+        init: The weights of layers that aren't pretrained. By default, He's normal.
+        head_init: The weights of a new head. By default normal, with a deviation of 0.01.
+        optimizer: Any torch optimiser.
+        schedule: How the learning rate changes over the length of the run.
+        lr_scheduler: Any torch scheduler, in place of `schedule`.
+        lr_scheduler_interval: How often that scheduler steps.
+        l1: Adds l1·|w| to the cost, for weights but not biases.
+        l2: Adds l2·w²/2, likewise.
+        label_smoothing: The share of each target that is spread over all classes.
+    """
+
+    scale_features = False
+
+    def __init__(
+        self,
+        layers: dict[str, RBM] | None = None,
+        preprocessing: list[Preprocessing] | None = None,
+        pretrained: str | Path | None = None,
+        refit_preprocessing: bool = False,
+        statistics: Literal["unlabelled", "train"] = "unlabelled",
+        split: Literal["train", "increment"] = "train",
+        init: Init | None = None,
+        head_init: Init | None = None,
+        optimizer: OptimizerCallable = AdamW,
+        schedule: Schedule = "constant",
+        lr_scheduler: LRSchedulerCallable | None = None,
+        lr_scheduler_interval: Literal["step", "epoch"] = "epoch",
+        l1: float = 0.0,
+        l2: float = 0.0,
+        label_smoothing: float = 0.0,
+    ) -> None:
+        super().__init__(layers, preprocessing, pretrained, refit_preprocessing, split)
+        require(min(l1, l2) >= 0, "l1 and l2 can't be negative.")
+        require(0 <= label_smoothing < 1, "label_smoothing is a share, from 0 to below 1.")
+        require(
+            schedule == "constant" or not lr_scheduler, "Set schedule or lr_scheduler, not both."
+        )
+        self.statistics, self.init, self.head_init = statistics, init, head_init
+        self.make_optimizer, self.make_scheduler = optimizer, lr_scheduler
+        self.schedule, self.scheduler_interval = schedule, lr_scheduler_interval
+        self.l1, self.l2, self.label_smoothing = l1, l2, label_smoothing
+        self.scores = Scores(["error", "loss"])
+        self._losses: list[Tensor] = []
+
+    @abstractmethod
+    def frozen_part(self, network: Network, inputs: Tensor) -> Tensor:
+        """What raw input has become when it reaches the part that is trained."""
+
+    @abstractmethod
+    def trained_part(self, network: Network) -> nn.Sequential:
+        """The rest of the network, up to the logits."""
+
+    @abstractmethod
+    def training_logits(self, inputs: Tensor, noise: Noise) -> Tensor:
+        """From a batch as the loader serves it, with whatever noise training adds."""
+
+    def fresh_weights(self, name: str) -> Init:
+        return self.init or Init()
+
+    def statistics_split(self) -> Split:
+        return self.statistics
+
+    def adapt(self, network: Network, feed: Feed, noise: Noise) -> None:
+        if not isinstance(feed.data, DataModule):
+            for _, labels in feed.batches("train"):
+                checked(labels, len(feed.classes))
+        scaled = network.feature_scaling is not None
+        if network.classes != feed.classes or (self.scale_features and not scaled):
+            network.add_head(feed.classes, self.scale_features)
+            network.reinitialise(["head"], self.head_init or SMALL_NORMAL, noise.fork("init"))
+
+    def configure_optimizers(self) -> Any:
+        self.network.requires_grad_(False)
+        parameters = list(self.trained_part(self.network).requires_grad_().parameters())
+        optimizer = fuse(self.make_optimizer(parameters))
+        if self.make_scheduler is not None:
+            scheduler = self.make_scheduler(optimizer)
+            watched = "val_error" if isinstance(scheduler, ReduceLROnPlateau) else None
+            settings = {"interval": self.scheduler_interval, "monitor": watched}
+            return [optimizer], [{"scheduler": scheduler, **settings}]
+        if self.schedule == "constant":
+            return optimizer
+        steps, schedule = self.trainer.estimated_stepping_batches, self.schedule
+        require(0 < steps < float("inf"), "A schedule needs trainer.max_steps or max_epochs.")
+        scheduler = LambdaLR(optimizer, lambda step: rate_factor(schedule, step, int(steps)))
+        return [optimizer], [{"scheduler": scheduler, "interval": "step"}]
+
+    def on_train_epoch_start(self) -> None:
+        self.begin_epoch("supervised")
+
+    def training_step(self, batch: Any, batch_idx: int) -> Tensor:
+        inputs, labels = unpack(batch)
+        logits = self.training_logits(inputs, self.step_noise.at(batch_idx))
+        # The sum of the replicas' mean losses gives each of them its own gradient.
+        loss = len(self.members) * F.cross_entropy(
+            logits.flatten(0, -2), labels.flatten().long(), label_smoothing=self.label_smoothing
+        )
+        if self.trainer.loggers:
+            self._losses.append(loss.detach())
+        if (self.global_step + 1) % STEPS_BETWEEN_CHECKS == 0:
+            self.check_weights()
+        return loss
+
+    def on_before_optimizer_step(self, optimizer: Optimizer) -> None:
+        if self.l1 or self.l2:
+            for name, parameter in self.network.named_parameters():
+                if name.endswith("weight"):
+                    add_decay(parameter, self.l1, self.l2)
+
+    def on_train_batch_end(self, outputs: Any, batch: Any, batch_idx: int) -> None:
+        # Logging costs as much as a small step, so the loss is averaged between entries.
+        if self._losses and self.global_step % max(self.trainer.log_every_n_steps, 1) == 0:  # type: ignore[attr-defined]
+            self.log("train_loss", torch.stack(self._losses).mean(), prog_bar=True)
+            self._losses.clear()
+
+    def on_train_end(self) -> None:
+        self.check_weights()
+        self.inspect(self._death)
+        for member in self.members:
+            member.untrained.clear()
+
+    def validation_step(self, batch: Any, batch_idx: int) -> None:
+        self._score("val", *self.validation_batch(batch, batch_idx))
+
+    def test_step(self, batch: Any) -> None:
+        inputs, labels = unpack(batch)
+        self._score("test", self.frozen_part(self.network, inputs), labels)
+
+    def validation_batch(self, batch: Any, batch_idx: int) -> tuple[Tensor, Tensor]:
+        inputs, labels = unpack(batch)
+        return self.frozen_part(self.network, inputs), labels
+
+    def check_weights(self) -> None:
+        """Fail any replica that has diverged."""
+        self.inspect(self._explosion)
+
+    def _score(self, split: str, prepared: Tensor, labels: Tensor) -> None:
+        logits = self.trained_part(self.network)(prepared)
+        self.scores.record(self, split, classification_scores(logits, labels))
+
+    def _explosion(self, network: Network, feed: Feed) -> str | None:
+        symptom = health.explosion(network)
+        return symptom and (
+            f"The network diverged by step {self.global_step}: {symptom}. "
+            "Lower optimizer.lr, or standardise the input."
+        )
+
+    def _death(self, network: Network, feed: Feed) -> str | None:
+        name = health.first_dead_layer(network, feed.sample("train"))
+        return name and health.death_notice(name, "optimizer.lr")

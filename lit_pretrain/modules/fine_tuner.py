@@ -1,0 +1,71 @@
+from functools import partial
+from typing import Any
+
+from torch import Tensor, nn
+
+from lit_pretrain.datamodules.feed import Feed
+from lit_pretrain.errors import require
+from lit_pretrain.layers import RBM, Network
+from lit_pretrain.layers.replicas import stack
+from lit_pretrain.modules.augmentation import Augmentation
+from lit_pretrain.modules.classifier import Classifier
+from lit_pretrain.noise import Noise
+
+
+class FineTuner(Classifier):
+    """Trains the whole stack and a softmax head, from a pretrained run or from random weights.
+
+    Args:
+        dropout: The probability of dropping each output of each layer.
+        augmentation: Distortions of the training images.
+    """
+
+    def __init__(
+        self, dropout: float = 0.0, augmentation: Augmentation | None = None, **kwargs: Any
+    ) -> None:
+        super().__init__(**kwargs)
+        require(0 <= dropout < 1, f"dropout is a probability below 1, not {dropout}.")
+        self.dropout, self.augmentation = dropout, augmentation
+
+    def adapt(self, network: Network, feed: Feed, noise: Noise) -> None:
+        require(
+            self.augmentation is None or len(network.input_shape) == 3,
+            "Augmentation needs images, but the data is flat. Set model.augmentation to null.",
+        )
+        super().adapt(network, feed, noise)
+
+    def on_fit_start(self) -> None:
+        super().on_fit_start()
+        own_statistics = self.training_split == "increment"
+        preprocessing = (
+            self._fitted_to_increment() if own_statistics else self.network.preprocessing
+        )
+        self._training_path = [*preprocessing, *self.trained_part(self.network)]
+
+    def frozen_part(self, network: Network, inputs: Tensor) -> Tensor:
+        return network.preprocess(inputs)
+
+    def trained_part(self, network: Network) -> nn.Sequential:
+        assert network.head is not None
+        scaling = [network.feature_scaling] if network.feature_scaling else []
+        return nn.Sequential(*network.layers.values(), *scaling, network.head)
+
+    def training_logits(self, inputs: Tensor, noise: Noise) -> Tensor:
+        state = inputs.to(self._training_path[-1].get_parameter("weight").dtype)
+        if self.augmentation is not None:
+            state = self.augmentation(state, noise)
+        for part in self._training_path:
+            state = part(state)
+            if self.dropout and isinstance(part, RBM):
+                state = state * noise.dropout_mask(state, self.dropout)
+        return state
+
+    def _fitted_to_increment(self) -> nn.Sequential:
+        """An increment trains with its own statistics (White's Appendix C)."""
+        fitted = []
+        for member, feed in zip(self.members, self.feeds, strict=True):
+            own = Network(member.input_shape, {}, member.preprocessing_steps)
+            own.add_head(member.classes)
+            own.to(self.device, self.dtype).fit_preprocessing(partial(feed.inputs, "increment"))
+            fitted.append(own.preprocessing)
+        return stack(fitted)

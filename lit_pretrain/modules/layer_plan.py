@@ -1,0 +1,66 @@
+"""A layer, paired with how it is pretrained."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from torch import nn
+from torch.optim import SGD, Adam, Optimizer
+
+from lit_pretrain.errors import require
+from lit_pretrain.layers import RBM, Init
+from lit_pretrain.modules.optimisation import Schedule, fuse
+from lit_pretrain.rules import Rule
+
+
+@dataclass
+class LayerPlan:
+    """A layer, and how it is pretrained.
+
+    Args:
+        layer: Its units and connectivity.
+        rule: How it learns. By default, CD-1.
+        epochs: Passes over the data.
+        optimizer: `sgd` or `adam`.
+        lr: The learning rate.
+        momentum: SGD's momentum, or Adam's first beta.
+        schedule: How the learning rate changes over the layer's epochs.
+        l1: Adds l1·|w| to the cost, for weights but not biases.
+        l2: Adds l2·w²/2, likewise.
+        inputs: Whether it trains on the `means` of the layer below, or on `samples`.
+        init: Its starting weights. By default normal, with a deviation of 0.01.
+    """
+
+    layer: RBM
+    rule: Rule | None = None
+    epochs: int = 1
+    optimizer: Literal["sgd", "adam"] = "sgd"
+    lr: float = 0.01
+    momentum: float = 0.9
+    schedule: Schedule = "constant"
+    l1: float = 0.0
+    l2: float = 0.0
+    inputs: Literal["means", "samples"] = "means"
+    init: Init | None = None
+
+    def __post_init__(self) -> None:
+        require(
+            self.epochs >= 1, f"A layer needs 1 epoch or more to be pretrained, not {self.epochs}."
+        )
+        require(self.lr > 0, f"A layer needs an lr above 0 to be pretrained, not {self.lr}.")
+        require(0 <= self.momentum < 1, f"momentum must be from 0 to below 1, not {self.momentum}.")
+        require(min(self.l1, self.l2) >= 0, "l1 and l2 can't be negative.")
+
+    def make_optimizer(self, layer: RBM, rule: Rule) -> Optimizer:
+        groups: list[dict[str, Any]] = [
+            self._group(layer, parameter) for parameter in (*layer.parameters(), *rule.parameters())
+        ]
+        if self.optimizer == "adam":
+            return fuse(Adam(groups, betas=(self.momentum, 0.999)))
+        return fuse(SGD(groups, momentum=self.momentum))
+
+    def _group(self, layer: RBM, parameter: nn.Parameter) -> dict[str, Any]:
+        lr = self.lr
+        if self.optimizer == "sgd" and any(parameter is p for p in layer.visible.parameters()):
+            lr /= layer.visible_bias.numel()  # One σ collects the gradient of every visible unit.
+        decay = self.l2 if parameter is layer.weight else 0.0
+        return {"params": [parameter], "lr": lr, "initial_lr": lr, "weight_decay": decay}

@@ -1,0 +1,185 @@
+"""What every stage of training shares: its network, its randomness and its failures."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from pytorch_lightning import LightningModule
+from torch import Tensor
+
+from lit_pretrain.datamodules import Examples
+from lit_pretrain.datamodules.base import Split, TrainingSplit
+from lit_pretrain.datamodules.feed import Feed, feeds_of
+from lit_pretrain.datamodules.loader import Loader
+from lit_pretrain.errors import TrainingError, require
+from lit_pretrain.layers import RBM, Init, Network, Preprocessing
+from lit_pretrain.layers.replicas import separate, stack, unstack
+from lit_pretrain.modules import health, starting_point
+from lit_pretrain.noise import Noise
+from lit_pretrain.runs import checkpoint
+
+STEPS_BETWEEN_CHECKS = 200
+CACHE_BYTES = 2**31
+
+
+class Stage(LightningModule, ABC):
+    """The base of `Pretrainer`, `FineTuner` and `LinearProbe`.
+
+    Given `Replicas` for data, it trains one network for each of them in the same steps.
+
+    Attributes:
+        network: What is trained. It exists once `setup` has seen the data.
+        members: The network of each replica, sharing memory with `network`.
+        failures: What went wrong, by replica. Training stops when all have failed.
+        replaced_layers: The layers that a callback reinitialises before the first step.
+        generative: Whether the stage trains the layers as RBMs.
+    """
+
+    network: Network
+    members: list[Network]
+    feeds: list[Feed]
+    noise: Noise
+    generative = False
+
+    def __init__(
+        self,
+        layers: Mapping[str, RBM] | None,
+        preprocessing: Sequence[Preprocessing] | None,
+        pretrained: str | Path | None,
+        refit_preprocessing: bool,
+        split: TrainingSplit,
+    ) -> None:
+        super().__init__()
+        self.layer_patterns = None if layers is None else dict(layers)
+        self.preprocessing_patterns = None if preprocessing is None else list(preprocessing)
+        self.pretrained, self.refit_preprocessing = pretrained, refit_preprocessing
+        self.training_split = split
+        self.failures: dict[int, str] = {}
+        self.replaced_layers: set[str] = set()
+        self._parents: Sequence[Network] | None = None
+
+    def start_from(self, *networks: Network) -> None:
+        """Like `pretrained`, from memory: one network, or one for each replica."""
+        self._parents = networks
+
+    @abstractmethod
+    def fresh_weights(self, name: str) -> Init:
+        """The distribution of a layer that isn't pretrained."""
+
+    @abstractmethod
+    def statistics_split(self) -> Split:
+        """The split that the preprocessing is fitted on."""
+
+    @abstractmethod
+    def adapt(self, network: Network, feed: Feed, noise: Noise) -> None:
+        """Make one replica's starting network ready for this stage."""
+
+    @property
+    def local_epoch(self) -> int:
+        """The epoch of what is being trained now, counted from 0."""
+        return self.current_epoch
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        outputs: Tensor = self.network(inputs)
+        return outputs
+
+    def setup(self, stage: str) -> None:
+        require(
+            self.trainer.world_size == 1,
+            "lit-pretrain trains a model on one device. Set trainer.devices to 1.",
+        )
+        if stage == "fit" or not hasattr(self, "network"):
+            self.prepare(self.trainer.datamodule)  # type: ignore[attr-defined]
+
+    def prepare(self, data: Any) -> None:
+        """Read the data, and build the network if there is none yet."""
+        self.feeds = feeds_of(data)
+        self.noise = Noise([feed.seed(self.training_split) for feed in self.feeds])
+        if hasattr(self, "network"):
+            return
+        parents = self._parents or [self.pretrained and checkpoint.load(self.pretrained)]
+        self.members = [
+            self._build(feed, parents[index % len(parents)] or None, Noise(seed))
+            for index, (feed, seed) in enumerate(zip(self.feeds, self.noise.seeds, strict=True))
+        ]
+        self.network = stack(self.members)
+
+    def on_fit_start(self) -> None:
+        classes = [member.classes for member in self.members]
+        self.members = unstack(self.network, len(self.feeds))
+        for member, names in zip(self.members, classes, strict=True):
+            member.classes = names
+
+    def on_save_checkpoint(self, saved: dict[str, Any]) -> None:
+        saved.update(checkpoint.header(self.network))
+
+    def on_load_checkpoint(self, saved: dict[str, Any]) -> None:
+        self.network.untrained = set(saved["network"]["untrained"])
+
+    def begin_epoch(self, stream: str) -> None:
+        """Seed this epoch's order and noise."""
+        self.step_noise = self.noise.fork("step", stream, self.local_epoch)
+        if isinstance(self.trainer.train_dataloader, Loader):
+            self.trainer.train_dataloader.begin(stream, self.local_epoch)
+
+    @torch.no_grad()
+    def serve_transformed(
+        self, transform: Callable[[Network, Tensor], Tensor], budget: int
+    ) -> bool:
+        """Have the loader serve the transformed examples, if it is ours and they fit the budget."""
+        loader = self.trainer.train_dataloader
+        if not isinstance(loader, Loader):
+            return False
+        loader.replicas = raw = [feed.data.split(self.training_split) for feed in self.feeds]
+        one = transform(self.members[0], raw[0][:1].inputs())
+        if one.nbytes * len(raw[0]) * len(raw) > budget:
+            return False
+        loader.replicas = []
+        for member, examples in zip(self.members, raw, strict=True):
+            storage, start = one.new_empty(len(examples), *one.shape[1:]), 0
+            for inputs, _ in examples.batches():
+                storage[start : start + len(inputs)] = transform(member, inputs)
+                start += len(inputs)
+            loader.replicas.append(Examples(storage, examples.labels))
+        return True
+
+    def inspect(self, find_fault: Callable[[Network, Feed], str | None]) -> None:
+        """Record each replica's first fault, and stop if no healthy replica is left."""
+        for index, (member, feed) in enumerate(zip(self.members, self.feeds, strict=True)):
+            if index not in self.failures and (fault := find_fault(member, feed)):
+                self.failures[index] = fault
+        if len(self.failures) == len(self.members):
+            raise TrainingError(self.failures[0])
+
+    @torch.no_grad()
+    def _build(self, feed: Feed, parent: Network | None, noise: Noise) -> Network:
+        shape = feed.shape(self.training_split)
+        if parent is None:
+            require(
+                self.layer_patterns is not None,
+                "The model needs layers or a pretrained run: set model.layers or model.pretrained.",
+            )
+            network = Network(shape, self.layer_patterns or {}, self.preprocessing_patterns or ())
+            for name in network.layers:
+                network.reinitialise([name], self.fresh_weights(name), noise.fork("init"))
+        else:
+            untrained = sorted(parent.untrained - self.replaced_layers)
+            require(not untrained, f"The pretrained network has untrained layers: {untrained}.")
+            starting_point.check_matches(parent, self.layer_patterns, self.preprocessing_patterns)
+            network = separate(parent).train().requires_grad_().cpu()
+            require(
+                not (self.generative and parent.classes), "A fine-tuned run can't be pretrained."
+            )
+            network = starting_point.fitted_to(network, shape, self.replaced_layers)
+        feed.check_shape(self.training_split)
+        # Visible units say what the input should be, unless they will never meet it.
+        name, bottom = next(iter(network.layers.items()), ("", None))
+        meets_input = self.generative or (parent is not None and name not in self.replaced_layers)
+        units = bottom.visible if bottom and meets_input and not bottom.folded else None
+        self.adapt(network, feed, noise)
+        if parent is None or self.refit_preprocessing or parent.input_shape != shape:
+            network.fit_preprocessing(lambda: feed.inputs(self.statistics_split()))
+        health.check_input(name, units, map(network.preprocess, feed.inputs(self.training_split)))
+        return network

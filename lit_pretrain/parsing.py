@@ -1,0 +1,142 @@
+"""From config files and flags to settings and objects, with errors in plain words."""
+
+import re
+from argparse import ArgumentError
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib import import_module
+from pathlib import Path
+from typing import Any, Self
+
+import yaml
+from jsonargparse import Namespace
+from pytorch_lightning import LightningDataModule, Trainer
+from pytorch_lightning.cli import LightningArgumentParser
+
+from lit_pretrain import callbacks, configs, datamodules, modules  # noqa: F401
+from lit_pretrain.errors import ConfigError, LitPretrainError
+
+# The imports above let a config name our classes without their module.
+
+Config = dict[str, Any]
+
+COMMAND_ONLY = ("out", "imports", "ckpt_path", "workers", "dask")
+TRAINER_DEFAULTS = {"devices": 1, "num_sanity_val_steps": 0, "enable_model_summary": False}
+UNION_NOISE = re.compile(
+    r"Does not validate|Subtypes:|Errors:|NoneType|Given value|Problem with given class_path"
+)
+
+
+class Parser(LightningArgumentParser):
+    """LightningCLI's parser, with the options that all our commands share."""
+
+    @classmethod
+    def for_command(cls, command: str, description: str) -> Self:
+        parser = cls(prog=f"lit-pretrain {command}", description=description, exit_on_error=False)
+        parser.add_argument("-c", "--config", action="config", help="A file, or a shipped config.")
+        parser.add_argument("--out", type=Path | None, help="By default, a new folder under runs/.")
+        parser.add_argument("--seed_everything", type=int, default=0, help="Seeds all of training.")
+        parser.add_argument(
+            "--import", dest="imports", metavar="MODULE", action="append",
+            help="Import a module of your own classes. May be given more than once.",
+        )  # fmt: skip
+        return parser
+
+    def read(self, arguments: Sequence[str]) -> Namespace:
+        arguments = split_equals(arguments, ("--config", "--import"))
+        for index, flag in enumerate(arguments[:-1]):
+            if flag in ("-c", "--config"):
+                arguments[index + 1] = _config_text(configs.find(arguments[index + 1]))
+            elif flag == "--import":
+                _import(arguments[index + 1])
+        with plain_errors():
+            return self.parse_args(arguments)
+
+    def plain(self, settings: Namespace) -> Config:
+        """Every setting that decides the result, defaults included, as plain data."""
+        config: Config = yaml.safe_load(self.dump(settings, skip_unset=False))
+        return {key: value for key, value in config.items() if key not in COMMAND_ONLY}
+
+    def build(self, settings: Namespace | Config) -> Namespace:
+        """The same settings, with an object in place of each `class_path`."""
+        with plain_errors():
+            parsed = settings if isinstance(settings, Namespace) else self.parse_object(settings)
+            return self.instantiate(parsed)
+
+
+def stage_parser(command: str = "fit", description: str = "") -> Parser:
+    parser = Parser.for_command(command, description)
+    parser.add_subclass_arguments(modules.Stage, "model", required=command == "fit")
+    parser.add_subclass_arguments(LightningDataModule, "data", required=True, fail_untyped=False)
+    parser.add_lightning_class_args(Trainer, "trainer")
+    parser.set_defaults({f"trainer.{key}": value for key, value in TRAINER_DEFAULTS.items()})
+    parser.add_argument("--ckpt_path", type=Path | None, help="A checkpoint to continue or score.")
+    parser.add_argument(
+        "--test_at_end", type=bool, default=True, help="Whether a supervised fit tests its model."
+    )
+    return parser
+
+
+def as_yaml(config: Config) -> str:
+    return yaml.safe_dump(config, sort_keys=False, allow_unicode=True)
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    try:
+        yield
+    except (ArgumentError, TypeError, ValueError, KeyError) as error:
+        cause: BaseException | None = error
+        while cause is not None and not isinstance(cause, LitPretrainError):
+            cause = cause.__cause__ or cause.__context__
+        raise cause or ConfigError(_simplify(str(error))) from None
+
+
+def _simplify(message: str) -> str:
+    """jsonargparse reports every type that it tried. Keep the key's path and the real reasons."""
+    keys = list(dict.fromkeys(re.findall(r'Parser key "([^"]+)"', message)))
+    lines = (line.strip(" -") for line in message.splitlines())
+    reasons = [line for line in lines if line and not UNION_NOISE.search(line)]
+    reasons = [re.sub(r'Parser key "[^"]+":\s*', "", line)[:300] for line in reasons]
+    place = f" in {' > '.join(keys)}" if keys else ""
+    return f"Bad setting{place}: {'; '.join(dict.fromkeys(filter(None, reasons))) or message}"
+
+
+def split_equals(arguments: Sequence[str], flags: tuple[str, ...]) -> list[str]:
+    prefixes = tuple(f"{flag}=" for flag in flags)
+    return [p for a in arguments for p in (a.split("=", 1) if a.startswith(prefixes) else [a])]
+
+
+def _config_text(path: Path) -> str:
+    """The file's settings as YAML text, which `--config` takes in place of a path."""
+    try:
+        root = yaml.compose(path.read_bytes(), yaml.SafeLoader)
+    except (yaml.YAMLError, OSError) as error:
+        raise ConfigError(f"Can't read {path} as YAML: {error}") from None
+    if not isinstance(root, yaml.MappingNode):
+        raise ConfigError(f"{path} holds no settings. It should have lines of `key: value`.")
+    _refuse_repeats(root, path)
+    return str(yaml.serialize(root))
+
+
+def _refuse_repeats(node: yaml.Node, path: Path) -> None:
+    """YAML would silently keep the last, and a layer or a method would vanish."""
+    if isinstance(node, yaml.SequenceNode):
+        for item in node.value:
+            _refuse_repeats(item, path)
+    elif isinstance(node, yaml.MappingNode):
+        seen = set()
+        for key, value in node.value:
+            if str(key.value) in seen:
+                raise ConfigError(
+                    f"{path}, line {key.start_mark.line + 1}: {key.value} is set twice."
+                )
+            seen.add(str(key.value))
+            _refuse_repeats(value, path)
+
+
+def _import(module: str) -> None:
+    try:
+        import_module(module)
+    except ImportError as error:
+        raise ConfigError(f"Can't import {module}: {error}.") from None

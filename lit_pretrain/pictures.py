@@ -1,0 +1,63 @@
+"""Filters and reconstructions as pictures: (3, height, width) in [0, 1]."""
+
+import io
+import math
+
+import torch
+from PIL import Image
+from torch import Tensor
+from torch.nn import functional as F
+
+from lit_pretrain.layers import RBM
+
+MOST_TILES = 64
+PICTURE_WIDTH = 640
+
+
+@torch.no_grad()
+def filters(layer: RBM) -> Tensor | None:
+    """A layer's first filters, with zero as grey. None unless its input is an image."""
+    if len(layer.input_shape) != 3:
+        return None
+    tiles = layer.weight[:MOST_TILES].cpu().float()
+    if tiles.ndim == 2:
+        tiles = tiles.view(-1, *layer.input_shape)
+    if tiles.shape[1] not in (1, 3):
+        # One row for each filter, and one column for each input channel.
+        tiles = tiles[:12, :12]
+        return grid(_centred(tiles).flatten(0, 1).unsqueeze(1), columns=tiles.shape[1])
+    return grid(_centred(tiles), columns=math.ceil(math.sqrt(2 * len(tiles))))
+
+
+@torch.no_grad()
+def reconstructions(layer: RBM, inputs: Tensor) -> Tensor | None:
+    """A row of inputs over a row of what the layer makes of them. None unless they are images."""
+    if len(layer.input_shape) != 3 or layer.folded:
+        return None
+    rebuilt = layer.reconstruct(layer.as_visible(inputs)).view(inputs.shape)
+    tiles = torch.cat([inputs, rebuilt]).cpu().float()
+    if tiles.shape[1] not in (1, 3):
+        tiles = tiles.mean(1, keepdim=True)
+    low, high = tiles[: len(inputs)].aminmax()
+    return grid((tiles - low) / (high - low + 1e-12), columns=len(inputs))
+
+
+def grid(tiles: Tensor, columns: int) -> Tensor:
+    """Tiles of (count, 1 or 3, height, width) on white, enlarged without blurring."""
+    rows = math.ceil(len(tiles) / columns)
+    zoom = max(PICTURE_WIDTH // (columns * tiles.shape[-1]), 1)
+    tiles = tiles.clamp(0, 1).expand(-1, 3, -1, -1)
+    tiles = tiles.repeat_interleave(zoom, 2).repeat_interleave(zoom, 3)
+    tiles = F.pad(tiles, (2, 2, 2, 2, 0, 0, 0, rows * columns - len(tiles)), value=1.0)
+    return tiles.unflatten(0, (rows, columns)).permute(2, 0, 3, 1, 4).flatten(3).flatten(1, 2)
+
+
+def png(picture: Tensor) -> bytes:
+    pixels = (picture * 255).round().byte().permute(1, 2, 0).numpy()
+    buffer = io.BytesIO()
+    Image.fromarray(pixels).save(buffer, "PNG")
+    return buffer.getvalue()
+
+
+def _centred(tiles: Tensor) -> Tensor:
+    return 0.5 + tiles / (2 * tiles.abs().amax((1, 2, 3), keepdim=True) + 1e-12)

@@ -1,0 +1,92 @@
+"""Which work a folder belongs to, so that no run overwrites another."""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from datetime import datetime
+from itertools import count
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from lit_pretrain.errors import RunError
+from lit_pretrain.runs.checkpoint import FORMAT, MODEL, check_format
+from lit_pretrain.runs.files import read_json, write_json, write_text
+
+CONFIG = "config.yaml"
+METRICS = "metrics.json"
+RESUME = "last.ckpt"
+IDENTITY = "run.json"
+STAGES = "stages"
+RESULTS = "results.csv"
+SUMMARY = "summary.txt"
+LOCK = ".lock"
+
+Identity = Mapping[str, str]
+"""A hash for each thing that decides the result: `config`, `data`, `code` and so on."""
+
+
+def new_folder(name: str) -> Path:
+    """Create a folder under `runs/` that nothing else has."""
+    stem = f"{re.sub(r'[^A-Za-z0-9]+', '-', name)}-{datetime.now():%Y%m%d-%H%M%S}"
+    for attempt in count(1):
+        folder = Path("runs") / (stem if attempt == 1 else f"{stem}-{attempt}")
+        if not folder.exists() and _create(folder):
+            break
+    return folder
+
+
+@contextmanager
+def claim(folder: Path, identity: Identity, config: str) -> Iterator[None]:
+    """Hold the folder for this work, unless it is in use or holds anything else."""
+    _create(folder)
+    if not folder.is_dir():
+        raise RunError(f"{folder} is a file. Give --out a folder.")
+    if not (folder / IDENTITY).exists() and any(p.name[0] != "." for p in folder.iterdir()):
+        raise RunError(f"{folder} holds other files. Give --out a new or an empty folder.")
+    lock = FileLock(folder / LOCK)
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise RunError(f"Another process is writing to {folder}. Choose another --out.") from None
+    except OSError as error:
+        raise RunError(f"Can't write to {folder}: {error.strerror}.") from None
+    try:
+        if any((folder / name).exists() for name in (MODEL, RESUME, STAGES, SUMMARY)):
+            _check_identity(folder, identity)
+        else:
+            describe(folder, identity, config)
+        yield
+    finally:
+        lock.release()
+
+
+def describe(folder: Path, identity: Identity, config: str) -> None:
+    write_json(folder / IDENTITY, {"format": FORMAT, **identity})
+    write_text(folder / CONFIG, config)
+
+
+def is_complete(folder: Path) -> bool:
+    return (folder / MODEL).exists() or (folder / SUMMARY).exists()
+
+
+def _check_identity(folder: Path, identity: Identity) -> None:
+    stored = read_json(folder / IDENTITY)
+    check_format(stored["format"], folder)
+    for part, value in identity.items():
+        # Finished work stays finished under newer code, but none is continued by it.
+        if stored.get(part) != value and not (part == "code" and is_complete(folder)):
+            raise RunError(
+                f"{folder} holds a run with different {part}, which would be overwritten. "
+                "Choose another --out, or delete that folder."
+            )
+
+
+def _create(folder: Path) -> bool:
+    try:
+        folder.mkdir(parents=True)
+    except FileExistsError:
+        return False
+    except OSError as error:
+        raise RunError(f"Can't create {folder}: {error.strerror}.") from None
+    return True

@@ -1,0 +1,42 @@
+"""`best/`: the model that validates best, as a run folder."""
+
+from pathlib import Path
+
+from lit_pretrain import identity
+from lit_pretrain.parsing import Config, as_yaml
+from lit_pretrain.runs import checkpoint, folder
+from lit_pretrain.runs.files import write_json
+from lit_pretrain.study.graph import Graph, Node
+from lit_pretrain.study.results import Result
+from lit_pretrain.study.store import Store
+
+BEST = "best"
+
+
+def write_best(result: Result, graph: Graph, store: Store, study: Path) -> None:
+    out, config = study / BEST, fit_config(result.node, graph, store)
+    folder.describe(out, {"config": identity.config_hash(config)}, as_yaml(config))
+    write_json(
+        out / folder.METRICS, {"val_error": result.val_error, "test_error": result.test_error}
+    )
+    checkpoint.write(store.weights(result.node.key, "best"), out / checkpoint.MODEL)
+
+
+def fit_config(node: Node, graph: Graph, store: Store) -> Config:
+    """The config with which `fit` repeats a stage of a single-task study."""
+    procedure, draw, data = node.procedure, node.draw, graph.config["data"]
+    start = node.parent and store.path(node.parent.key, node.parent_weights).resolve()
+    settings = {
+        "labels": draw.labels,
+        "earlier_labels": draw.earlier_labels,
+        "fold": draw.fold,
+        "batch_size": procedure.batch_size,
+        "shuffle": procedure.shuffle,
+    }
+    model = procedure.model["init_args"] | {"pretrained": start and str(start)}
+    return {
+        "seed_everything": draw.seed,
+        "model": procedure.model | {"init_args": model},
+        "data": data | {"init_args": data["init_args"] | settings},
+        "trainer": procedure.trainer,
+    }

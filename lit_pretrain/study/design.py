@@ -1,0 +1,215 @@
+"""What a study's config holds."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from jsonargparse import Namespace
+from pytorch_lightning import Callback
+
+from lit_pretrain.datamodules import DataModule
+from lit_pretrain.datamodules.base import TrainingSplit
+from lit_pretrain.errors import require
+from lit_pretrain.layers import Preprocessing
+from lit_pretrain.modules import Classifier, FineTuner, LayerPlan, LinearProbe
+from lit_pretrain.parsing import Parser, split_equals
+
+
+@dataclass
+class Stack:
+    """A network, and how it is pretrained.
+
+    Args:
+        layers: From the bottom up, as `Pretrainer` takes them. With none, the model is linear.
+        preprocessing: Fitted on the data, and kept in the network.
+        batch_size: For pretraining.
+        shuffle: Whether each epoch of pretraining has an order of its own.
+        callbacks: For pretraining.
+    """
+
+    layers: dict[str, LayerPlan]
+    preprocessing: list[Preprocessing] | None = None
+    batch_size: int = 128
+    shuffle: bool = True
+    callbacks: list[Callback] | None = None
+
+
+@dataclass
+class Recipe:
+    """How a network is trained on labels.
+
+    Args:
+        model: A `FineTuner` or a `LinearProbe`, without layers: the method supplies those.
+        steps: The number of updates, whatever the number of labels.
+        epochs: Or else the number of passes.
+        batch_size: For training.
+        shuffle: Whether each epoch has an order of its own.
+        callbacks: Such as `Rollback`.
+    """
+
+    model: Classifier
+    steps: int | None = None
+    epochs: int | None = None
+    batch_size: int = 64
+    shuffle: bool = True
+    callbacks: list[Callback] | None = None
+
+
+@dataclass
+class Step:
+    """One stage of a method. Set one field.
+
+    Args:
+        pretrain: The split to pretrain on.
+        reinitialise: The layers that the next stage starts afresh.
+        finetune: The name of a recipe for a `FineTuner`.
+        probe: The name of a recipe for a `LinearProbe`.
+    """
+
+    pretrain: TrainingSplit | None = None
+    reinitialise: list[str] | None = None
+    finetune: str | None = None
+    probe: str | None = None
+
+
+@dataclass
+class Method:
+    """A list of stages.
+
+    Args:
+        stages: In order. The last one fine-tunes or probes.
+        network: The one network that it uses. By default, each of the study's topologies.
+    """
+
+    stages: list[Step]
+    network: str | None = None
+
+
+@dataclass
+class Transitions:
+    """Makes a transfer study, by dividing the data's classes into a source and a target.
+
+    Args:
+        pairs: Each is the source's classes, then the target's.
+        both_ways: Whether each pair also runs in reverse.
+        per_class: How many training examples to take of each class.
+    """
+
+    pairs: list[tuple[list[int | str], list[int | str]]]
+    both_ways: bool = False
+    per_class: int | None = None
+
+
+@dataclass
+class Design:
+    """A study.
+
+    Args:
+        data: One of our data modules, or a subclass of `DataModule`.
+        labels: The budgets: how many labelled examples each model trains on.
+        networks: By name.
+        recipes: By name.
+        methods: By name. On the command line, `--methods "[a, b]"` runs only those.
+        folds: How often each model is trained, each time with other labels and another seed.
+        topologies: The networks that methods without one of their own use. By default, the first.
+        only_methods: The methods to run. By default, all.
+        increments: The sizes that stages on the `increment` split pass through, besides `labels`.
+        transitions: The tasks of a transfer study.
+        contrasts: Pairs of a method and its control, to report besides the usual ones.
+        accelerator: Where models train. With GPUs, they are spread over all.
+        precision: Lightning's setting.
+        workers: How many models train at once. By default, one for each core or GPU.
+        dask: The address of a Dask scheduler, whose workers then do the training.
+    """
+
+    data: DataModule
+    labels: list[int]
+    networks: dict[str, Stack]
+    recipes: dict[str, Recipe]
+    methods: dict[str, Method]
+    folds: int = 3
+    topologies: list[str] | None = None
+    only_methods: list[str] | None = None
+    increments: list[int] | None = None
+    transitions: Transitions | None = None
+    contrasts: list[tuple[str, str]] | None = None
+    accelerator: Literal["auto", "cpu", "cuda"] = "auto"
+    precision: Literal["32-true", "64-true", "bf16-mixed"] = "32-true"
+    workers: int | None = None
+    dask: str | None = None
+
+    def __post_init__(self) -> None:
+        require(self.labels, "labels needs at least one budget, such as [100].")
+        require(self.folds >= 1, f"folds must be 1 or more, not {self.folds}.")
+        require(self.workers is None or self.workers >= 1, "workers must be 1 or more.")
+        require(self.networks and self.chosen_methods, "A study needs a network and a method.")
+        require(
+            self.data.labels is None and self.data.fold == 0,
+            "A study sets the data's labels and fold itself. Use --labels and --folds.",
+        )
+        for name in self.topologies or ():
+            _known("network", name, self.networks)
+        for name in [name for pair in self.contrasts or () for name in pair]:
+            _known("method", name, self.methods)
+        for name, recipe in self.recipes.items():
+            _check_recipe(name, recipe)
+        for name in self.chosen_methods:
+            _known("method", name, self.methods)
+            self._check_method(name, self.methods[name])
+
+    @property
+    def chosen_methods(self) -> list[str]:
+        return list(dict.fromkeys(self.methods if self.only_methods is None else self.only_methods))
+
+    def networks_of(self, method: str) -> list[str]:
+        own = self.methods[method].network
+        return [own] if own else list(dict.fromkeys(self.topologies or list(self.networks)[:1]))
+
+    def _check_method(self, name: str, method: Method) -> None:
+        last = method.stages[-1] if method.stages else Step()
+        require(last.finetune or last.probe, f"Method {name} must end with finetune or probe.")
+        for step in method.stages:
+            require(
+                sum(value is not None for value in vars(step).values()) == 1,
+                f"A stage of method {name} needs one of pretrain, reinitialise, finetune or probe.",
+            )
+            for recipe, kind in ((step.finetune, FineTuner), (step.probe, LinearProbe)):
+                if recipe is not None:
+                    _known("recipe", recipe, self.recipes)
+                    require(
+                        isinstance(self.recipes[recipe].model, kind),
+                        f"In method {name}, the model of recipe {recipe} must be a {kind.__name__}.",
+                    )
+        for network in self.networks_of(name):
+            _known("network", network, self.networks)
+            for layer in [layer for step in method.stages for layer in step.reinitialise or ()]:
+                _known(f"layer of {network}", layer, ["head", *self.networks[network].layers])
+
+
+def _check_recipe(name: str, recipe: Recipe) -> None:
+    lengths = [length for length in (recipe.steps, recipe.epochs) if length is not None]
+    require(
+        len(lengths) == 1 and lengths[0] >= 1, f"Recipe {name} needs steps or epochs, not both."
+    )
+    model = recipe.model
+    require(
+        (model.layer_patterns, model.preprocessing_patterns, model.pretrained) == (None,) * 3,
+        f"Recipe {name} can't set layers, preprocessing or pretrained: the method supplies them.",
+    )
+
+
+def _known(kind: str, name: str, names: Collection[str]) -> None:
+    require(name in names, f"No {kind} is named {name}. Choose from: {', '.join(names)}.")
+
+
+class StudyParser(Parser):
+    def read(self, arguments: Sequence[str]) -> Namespace:
+        # In a file, `methods` defines them. As a flag, it chooses among them.
+        flags = split_equals(arguments, ("--methods",))
+        return super().read(["--only_methods" if flag == "--methods" else flag for flag in flags])
+
+
+def study_parser(description: str = "") -> Parser:
+    parser = StudyParser.for_command("compare", description)
+    parser.add_class_arguments(Design, as_group=False, instantiate=False, sub_configs=True)
+    return parser

@@ -1,0 +1,149 @@
+"""Expands a study's methods into a graph, in which a stage that several share appears once."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from itertools import pairwise, product
+from typing import Literal
+
+from lit_pretrain import identity
+from lit_pretrain.datamodules.base import Split, TrainingSplit
+from lit_pretrain.parsing import Config
+from lit_pretrain.study.design import Design
+from lit_pretrain.study.procedures import Procedure, procedures_of
+from lit_pretrain.study.tasks import DataBank, Draw, Task, tasks_of
+
+
+@dataclass(eq=False)
+class Node:
+    """One stage: a procedure, on a draw of a task's data, from its parent's weights.
+
+    Attributes:
+        key: A hash of everything that decides its result.
+        from_last: Whether it goes on from its parent's last weights, with the rollback undone.
+        examples: How many it trains on.
+        scored: Whether it ends a method, so that its errors are wanted.
+    """
+
+    key: str
+    procedure: Procedure
+    task: Task
+    draw: Draw
+    parent: "Node | None"
+    from_last: bool
+    examples: int
+    scored: bool = False
+    children: list["Node"] = field(default_factory=list)
+
+    @property
+    def steps(self) -> int:
+        return self.procedure.steps(math.ceil(self.examples / self.procedure.batch_size))
+
+    @property
+    def parent_weights(self) -> Literal["best", "last"]:
+        """Pretraining has no rollback, so its best weights are its last."""
+        return "last" if self.from_last and self.procedure.supervised else "best"
+
+    def lineage(self) -> Iterator["Node"]:
+        """This stage, then its parent, and so on."""
+        node: Node | None = self
+        while node is not None:
+            yield node
+            node = node.parent
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One row of the results.
+
+    Attributes:
+        candidates: The stages whose model may stand, by their number of labels. There are several
+            if the method trains increment by increment.
+    """
+
+    method: str
+    network: str
+    task: Task
+    labels: int
+    fold: int
+    candidates: dict[int, Node]
+
+
+class Graph:
+    """The stages of a study, parents first, and the cells that they fill."""
+
+    def __init__(self, design: Design, config: Config, seed: int) -> None:
+        self.design, self.config, self.seed = design, config, seed
+        self.bank = DataBank(design.data)
+        self.code = identity.code_hash({k: config[k] for k in ("data", "networks", "recipes")})
+        self.nodes: dict[str, Node] = {}
+        self.cells: list[Cell] = []
+        self._sizes = sorted({*design.labels, *(design.increments or ())})
+        self._data_hashes: dict[tuple[Task, Draw, tuple[Split, ...]], tuple[str, int]] = {}
+        for method in design.chosen_methods:
+            for network in design.networks_of(method):
+                procedures = procedures_of(config, method, network)
+                for task, fold in product(tasks_of(design), range(design.folds)):
+                    self._add_cells(method, network, procedures, task, fold)
+
+    def data_hash(self) -> str:
+        tests = [
+            self.bank.get(task, Draw(self.seed, 0)).split("test") for task in tasks_of(self.design)
+        ]
+        hashes = [hashed for hashed, _ in self._data_hashes.values()]
+        return identity.hash_of(hashes + [test.fingerprint for test in tests])
+
+    def _add_cells(
+        self, method: str, network: str, procedures: list[Procedure], task: Task, fold: int
+    ) -> None:
+        budgets = sorted(set(self.design.labels))
+        incremental = procedures[-1].split == "increment"
+        sizes = [size for size in self._sizes if size <= budgets[-1]] if incremental else budgets
+        ends = {size: self._add_method(procedures, task, fold, size) for size in sizes}
+        for labels in budgets:
+            eligible = [size for size in sizes if size == labels or (incremental and size < labels)]
+            candidates = {size: ends[size] for size in eligible}
+            self.cells.append(Cell(method, network, task, labels, fold, candidates))
+
+    def _add_method(self, procedures: list[Procedure], task: Task, fold: int, labels: int) -> Node:
+        node = None
+        for procedure in procedures:
+            for index, draw in enumerate(self._draws(procedure.split, fold, labels)):
+                current = procedure.continued if index else procedure
+                node = self._add_node(current, task, draw, node, from_last=index > 0)
+        assert node is not None
+        node.scored = True
+        return node
+
+    def _draws(self, split: TrainingSplit, fold: int, labels: int) -> list[Draw]:
+        draw = Draw(self.seed, fold)
+        if split in ("unlabelled", "source"):
+            return [draw]
+        if split != "increment":
+            return [replace(draw, labels=labels)]
+        bounds = pairwise([0, *(size for size in self._sizes if size <= labels)])
+        return [replace(draw, labels=end, earlier_labels=start) for start, end in bounds]
+
+    def _add_node(
+        self, procedure: Procedure, task: Task, draw: Draw, parent: Node | None, from_last: bool
+    ) -> Node:
+        data, examples = self._hash_data(task, draw, procedure.splits_used)
+        key = identity.hash_of([procedure.key, data, parent and parent.key, from_last, self.code])
+        if key not in self.nodes:
+            self.nodes[key] = Node(key, procedure, task, draw, parent, from_last, examples)
+            if parent is not None:
+                parent.children.append(self.nodes[key])
+        return self.nodes[key]
+
+    def _hash_data(self, task: Task, draw: Draw, splits: tuple[Split, ...]) -> tuple[str, int]:
+        """The hash of the seed and the splits, and the size of the first."""
+        if (task, draw, splits) not in self._data_hashes:
+            data = self.bank.get(task, draw)
+            used = [data.split(name) for name in splits]
+            # A stage only predicts for the test inputs. It never sees their labels.
+            seen = [
+                e.without_labels() if n == "test" else e for n, e in zip(splits, used, strict=True)
+            ]
+            parts = [data.seed_for(splits[0]), data.classes, *(e.fingerprint for e in seen)]
+            self._data_hashes[task, draw, splits] = identity.hash_of(parts), len(used[0])
+        return self._data_hashes[task, draw, splits]

@@ -1,0 +1,106 @@
+"""Packs the graph into jobs, and the jobs into waves that can run at once.
+
+The packing depends on the study alone, so that results don't depend on the number of workers.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+from functools import cache
+
+from lit_pretrain import identity
+from lit_pretrain.layers import RBM, Network
+from lit_pretrain.layers.part import Shape
+from lit_pretrain.study.graph import Graph, Node
+from lit_pretrain.study.procedures import Procedure
+
+MOST_REPLICAS = 12
+# Beyond this many weights in all, a step no longer fits in a CPU's cache and replicas stop paying.
+MOST_STACKED_WEIGHTS = 2_000_000
+
+# The classes that are known to take a leading replica axis.
+REPLICABLE = frozenset({
+    "Pretrainer", "FineTuner", "LinearProbe", "Dense", "Bernoulli", "Gaussian", "NoisyReLU",
+    "Standardisation", "ContrastNormalisation", "ContrastiveDivergence", "Rollback",
+    "Reinitialisation", "MomentumRamp", "MaxNorm", "SGD", "Adam", "AdamW",
+})  # fmt: skip
+# Each would give the replicas something that they can't share.
+PER_REPLICA_SETTINGS = ("learn_sigma", "patience")
+
+Chain = list[Node]
+"""Stages that run one after another in memory. Only the last is stored."""
+
+
+@dataclass
+class Job:
+    """Chains of one shape, which train together as replicas."""
+
+    chains: list[Chain]
+
+    @property
+    def steps(self) -> int:
+        return sum(node.steps for chain in self.chains for node in chain)
+
+
+def waves(graph: Graph) -> list[list[Job]]:
+    """Each wave needs only earlier ones, and has its longest jobs first."""
+    depths: dict[Node | None, int] = {None: -1}
+    alike: dict[tuple[int, Hashable], list[Chain]] = defaultdict(list)
+    for node in filter(_is_stored, graph.nodes.values()):
+        chain = _chain_to(node)
+        depths[node] = depths[chain[0].parent] + 1
+        alike[depths[node], _shape(graph, chain)].append(chain)
+    packed: dict[int, list[Job]] = defaultdict(list)
+    for (depth, _), chains in alike.items():
+        packed[depth] += _pack(chains, _most_replicas(graph, chains[0]))
+    return [sorted(packed[depth], key=lambda job: -job.steps) for depth in sorted(packed)]
+
+
+def _is_stored(node: Node) -> bool:
+    return node.scored or len(node.children) != 1 or not node.procedure.supervised
+
+
+def _chain_to(end: Node) -> Chain:
+    chain = [end]
+    while chain[0].parent is not None and not _is_stored(chain[0].parent):
+        chain.insert(0, chain[0].parent)
+    return chain
+
+
+def _shape(graph: Graph, chain: Chain) -> Hashable:
+    classes = graph.bank.get(chain[0].task, chain[0].draw).num_classes
+    stages = tuple((node.procedure.key, node.examples, node.from_last) for node in chain)
+    parent = chain[0].parent
+    # The parent's procedure decides which head and which input shape the chain starts with.
+    return classes, stages, chain[-1].scored, parent and parent.procedure.key
+
+
+def _pack(chains: list[Chain], most: int) -> Iterable[Job]:
+    jobs = math.ceil(len(chains) / most)
+    return (Job(chains[index::jobs]) for index in range(jobs))
+
+
+def _most_replicas(graph: Graph, chain: Chain) -> int:
+    if not all(_is_replicable(node.procedure) for node in chain):
+        return 1
+    shape = graph.bank.get(chain[0].task, chain[0].draw).dims
+    return max(1, min(MOST_REPLICAS, MOST_STACKED_WEIGHTS // _weights(chain[0].procedure, shape)))
+
+
+@cache
+def _is_replicable(procedure: Procedure) -> bool:
+    config = [procedure.model, procedure.trainer]
+    return not any(
+        not part["class_path"].startswith(("lit_pretrain.", "torch.optim."))
+        or part["class_path"].rpartition(".")[2] not in REPLICABLE
+        or any(part.get("init_args", {}).get(setting) for setting in PER_REPLICA_SETTINGS)
+        for part in identity.objects(config)
+    )
+
+
+@cache
+def _weights(procedure: Procedure, shape: Shape) -> int:
+    entries = procedure.model["init_args"]["layers"]
+    layers = {name: RBM.rebuild(entry.get("layer", entry)) for name, entry in entries.items()}
+    return 1 + sum(weight.numel() for weight in Network(shape, layers).parameters())

@@ -1,0 +1,102 @@
+"""Runs a study's unfinished jobs through joblib, wave by wave."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack
+
+import joblib
+import torch
+from tqdm.auto import tqdm
+
+from lit_pretrain.callbacks.progress import refresh_seconds
+from lit_pretrain.errors import ConfigError, require
+from lit_pretrain.study import worker
+from lit_pretrain.study.graph import Graph, Node
+from lit_pretrain.study.jobs import Job, waves
+from lit_pretrain.study.store import Store
+from lit_pretrain.study.worker import Order, Outcome, Replica, Weights
+
+
+class Scheduler:
+    """Failures are kept by key, and not stored: the next start tries those stages again."""
+
+    def __init__(self, graph: Graph, store: Store) -> None:
+        self.graph, self.store, self.design = graph, store, graph.design
+        self.failures: dict[str, str] = {}
+        self._data_hash = graph.data_hash()
+        self._gpus = 0 if self.design.accelerator == "cpu" else torch.cuda.device_count()
+        require(self._gpus or self.design.accelerator != "cuda", "There is no CUDA device.")
+
+    def run(self) -> None:
+        planned = [[job for job in wave if self._is_open(job)] for wave in waves(self.graph)]
+        jobs = [job for wave in planned for job in wave]
+        if not jobs:
+            return
+        steps = {chain[-1].key: sum(n.steps for n in chain) for job in jobs for chain in job.chains}
+        with ExitStack() as stack:
+            parallel = stack.enter_context(self._parallel(stack, max(map(len, planned))))
+            bar = stack.enter_context(_progress_bar(sum(steps.values())))
+            for wave in filter(None, planned):
+                for outcomes in parallel(map(joblib.delayed(worker.run), self._orders(wave))):
+                    for outcome in outcomes:
+                        self._keep(outcome)
+                        bar.update(steps[outcome.key])
+
+    def _is_open(self, job: Job) -> bool:
+        return not all(self.store.is_done(chain[-1].key) for chain in job.chains)
+
+    def _parallel(self, stack: ExitStack, most_jobs: int) -> joblib.Parallel:
+        if self.design.dask is None:
+            workers = min(self.design.workers or self._gpus or joblib.cpu_count(), most_jobs)
+            return joblib.Parallel(workers, return_as="generator_unordered", batch_size=1)
+        try:
+            from dask.distributed import Client
+        except ImportError:
+            raise ConfigError("--dask needs the dask extra: pip install '.[dask]'.") from None
+        try:
+            stack.enter_context(Client(self.design.dask))  # type: ignore[no-untyped-call]
+        except (OSError, ValueError) as error:
+            raise ConfigError(f"Can't reach Dask at {self.design.dask}: {error}") from None
+        return joblib.Parallel(-1, backend="dask", return_as="generator_unordered", batch_size=1)
+
+    def _orders(self, wave: list[Job]) -> Iterator[Order]:
+        """Made as workers ask for them, so that few weights are in memory at once."""
+        for index, job in enumerate(wave):
+            chains = [chain for chain in job.chains if not self._inherits_failure(chain)]
+            if chains:
+                yield Order(
+                    data=self.graph.config["data"],
+                    data_hash=self._data_hash,
+                    procedures=[node.procedure for node in chains[0]],
+                    from_last=[node.from_last for node in chains[0]],
+                    replicas=[self._replica(chain) for chain in chains],
+                    scored=chains[0][-1].scored,
+                    keep=set().union(*(self._weights_wanted(chain[-1]) for chain in chains)),
+                    gpu=index % self._gpus if self._gpus else None,
+                )
+
+    def _inherits_failure(self, chain: list[Node]) -> bool:
+        parent = chain[0].parent
+        if parent is not None and parent.key in self.failures:
+            self.failures[chain[-1].key] = self.failures[parent.key]
+        return chain[-1].key in self.failures
+
+    def _replica(self, chain: list[Node]) -> Replica:
+        first = chain[0]
+        start = first.parent and self.store.weights(first.parent.key, first.parent_weights)
+        return Replica(chain[-1].key, first.task, [node.draw for node in chain], start)
+
+    def _weights_wanted(self, node: Node) -> set[Weights]:
+        wanted = {child.parent_weights for child in node.children}
+        may_be_best = node.scored and self.design.transitions is None
+        return wanted | {"best"} if may_be_best else wanted
+
+    def _keep(self, outcome: Outcome) -> None:
+        if outcome.failure is None:
+            self.store.put(outcome)
+        else:
+            self.failures[outcome.key] = outcome.failure
+
+
+def _progress_bar(steps: int) -> tqdm:
+    layout = "Training: {percentage:3.0f}%|{bar}| {elapsed} so far, about {remaining} left"
+    return tqdm(total=steps, bar_format=layout, smoothing=0, mininterval=refresh_seconds())

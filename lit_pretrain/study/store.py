@@ -1,0 +1,40 @@
+"""Finished stages on disk, by key. A stage's record is written last, and marks it as done."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from lit_pretrain.runs import checkpoint
+from lit_pretrain.runs.folder import STAGES
+from lit_pretrain.study.worker import Outcome, Weights
+
+
+class Store:
+    def __init__(self, study: Path) -> None:
+        self.folder = study / STAGES
+
+    def path(self, key: str, weights: Weights) -> Path:
+        return self.folder / f"{key}.{weights}.ckpt"
+
+    def is_done(self, key: str) -> bool:
+        return self._record_path(key).exists()
+
+    def record(self, key: str) -> dict[str, Any]:
+        return checkpoint.read(self._record_path(key))
+
+    def weights(self, key: str, weights: Weights) -> checkpoint.Checkpoint:
+        return checkpoint.read(self.path(key, weights))
+
+    def put(self, outcome: Outcome) -> None:
+        for name, weights in outcome.weights.items():
+            checkpoint.write(weights, self.path(outcome.key, name))
+        record = {"format": checkpoint.FORMAT, **outcome.record}
+        checkpoint.write(record, self._record_path(outcome.key))
+
+    def discard_weights(self, keys: Iterable[str]) -> None:
+        for key in keys:
+            for weights in ("best", "last"):
+                self.path(key, weights).unlink(missing_ok=True)
+
+    def _record_path(self, key: str) -> Path:
+        return self.folder / f"{key}.record"

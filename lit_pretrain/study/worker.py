@@ -1,0 +1,200 @@
+"""Runs one job. All that it takes and returns is plain data, so it can run on any machine."""
+
+import copy
+import json
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cache, lru_cache
+from typing import Any, Literal
+
+import torch
+
+from lit_pretrain import training
+from lit_pretrain.callbacks import Rollback
+from lit_pretrain.datamodules import DataModule, Examples
+from lit_pretrain.datamodules.base import Replicas
+from lit_pretrain.errors import LitPretrainError
+from lit_pretrain.layers import Network
+from lit_pretrain.layers.replicas import separate
+from lit_pretrain.modules import Stage
+from lit_pretrain.parsing import Config, stage_parser
+from lit_pretrain.runs.checkpoint import Checkpoint, from_checkpoint, to_checkpoint
+from lit_pretrain.study.procedures import Procedure
+from lit_pretrain.study.tasks import DataBank, Draw, Task
+
+Weights = Literal["best", "last"]
+
+MOST_TRAINING_EXAMPLES_SCORED = 5000
+
+_one_job_at_a_time = threading.Lock()
+_parser = cache(stage_parser)
+
+
+@dataclass
+class Replica:
+    """One chain of a job: its data at each stage, and the weights that it starts from."""
+
+    key: str
+    task: Task
+    draws: list[Draw]
+    start: Checkpoint | None
+
+
+@dataclass
+class Order:
+    """A job, as it is sent to a worker.
+
+    Attributes:
+        data_hash: Keeps a worker that outlives a study from serving its data to the next.
+        from_last: For each stage, whether it goes on from the last weights of the one before.
+        keep: The weights of the final stage that are wanted back.
+        gpu: The index of the GPU to train on, if any.
+    """
+
+    data: Config
+    data_hash: str
+    procedures: list[Procedure]
+    from_last: list[bool]
+    replicas: list[Replica]
+    scored: bool
+    keep: set[Weights]
+    gpu: int | None
+
+
+@dataclass
+class Outcome:
+    """What became of one replica: a failure, or a record of plain values and some weights."""
+
+    key: str
+    failure: str | None = None
+    record: dict[str, Any] = field(default_factory=dict)
+    weights: dict[Weights, Checkpoint] = field(default_factory=dict)
+
+
+def run(order: Order) -> list[Outcome]:
+    outcomes = [Outcome(replica.key) for replica in order.replicas]
+    with _one_job_at_a_time, _one_thread(), torch.random.fork_rng(devices=[]):
+        try:
+            _run_chains(order, outcomes)
+        except Exception as error:  # One job's fault must not stop the study.
+            ours = isinstance(error, LitPretrainError)
+            for outcome in outcomes:
+                outcome.failure = outcome.failure or (str(error) if ours else repr(error))
+    return outcomes
+
+
+def build(procedure: Procedure, data: Config) -> tuple[Stage, dict[str, Any]]:
+    """A new module, and its trainer's settings."""
+    config = {"model": procedure.model, "trainer": procedure.trainer, "data": data}
+    built = _built(json.dumps(config))
+    return copy.deepcopy((built.model, vars(built.trainer)))
+
+
+def _run_chains(order: Order, outcomes: list[Outcome]) -> None:
+    bank = _bank(json.dumps(order.data), order.data_hash)
+    networks = [replica.start and from_checkpoint(replica.start) for replica in order.replicas]
+    started = time.perf_counter()
+    for position, procedure in enumerate(order.procedures):
+        alive = [index for index, outcome in enumerate(outcomes) if outcome.failure is None]
+        settings = {"batch_size": procedure.batch_size, "shuffle": procedure.shuffle}
+        data = [
+            bank.get(replica.task, replica.draws[position]).variant(**settings)
+            for replica in (order.replicas[index] for index in alive)
+        ]
+        stage, trainer = build(procedure, order.data)
+        final = position + 1 == len(order.procedures)
+        wants_best = (
+            (order.scored or "best" in order.keep) if final else not order.from_last[position + 1]
+        )
+        if not wants_best:
+            trainer["callbacks"] = list(filter(_changes_last_weights, trainer["callbacks"]))
+        if parents := [network for index in alive if (network := networks[index])]:
+            stage.start_from(*parents)
+        try:
+            _train(stage, data, trainer, order.gpu)
+        finally:
+            for place, fault in stage.failures.items():
+                outcomes[alive[place]].failure = fault
+        if final:
+            _collect(order, stage, trainer, data, [outcomes[index] for index in alive])
+        elif not wants_best:
+            _undo_rollback(trainer)
+        for index, member in zip(alive, stage.members, strict=True):
+            networks[index] = member
+    for outcome in outcomes:
+        outcome.record["seconds"] = (time.perf_counter() - started) / len(outcomes)
+
+
+def _train(stage: Stage, data: list[DataModule], trainer: dict[str, Any], gpu: int | None) -> None:
+    torch.manual_seed(data[0].seed_for(stage.training_split))  # For a user's own classes.
+    device = {"accelerator": "cpu"} if gpu is None else {"accelerator": "cuda", "devices": [gpu]}
+    served = data[0] if len(data) == 1 else Replicas(data)
+    training.train(stage, served, trainer | device | training.SILENT)
+
+
+def _collect(
+    order: Order,
+    stage: Stage,
+    trainer: dict[str, Any],
+    data: list[DataModule],
+    outcomes: list[Outcome],
+) -> None:
+    for member, its_data, outcome in zip(stage.members, data, outcomes, strict=True):
+        if order.scored and outcome.failure is None:
+            scored = member if order.gpu is None else separate(member).cuda(order.gpu)
+            outcome.record = _score(scored.eval(), its_data)
+        if "best" in order.keep:
+            outcome.weights["best"] = to_checkpoint(member)
+    if "last" in order.keep:
+        _undo_rollback(trainer)
+        for member, outcome in zip(stage.members, outcomes, strict=True):
+            outcome.weights["last"] = to_checkpoint(member)
+
+
+def _score(network: Network, data: DataModule) -> dict[str, Any]:
+    def error(examples: Examples) -> float:
+        wrong = training.logits(network, examples).argmax(1) != examples.labels
+        return int(wrong.sum()) / len(wrong)
+
+    predictions = training.logits(network, data.split("test").without_labels()).argmax(1)
+    return {
+        "val_error": error(data.split("val")),
+        "train_error": error(data.split("train")[-MOST_TRAINING_EXAMPLES_SCORED:]),
+        "test_predictions": predictions.to(torch.uint8 if data.num_classes < 256 else torch.int32),
+    }
+
+
+def _changes_last_weights(callback: object) -> bool:
+    """Without patience, a rollback only picks among weights. Unwanted, its checks are waste."""
+    return type(callback) is not Rollback or callback.patience is not None
+
+
+def _undo_rollback(trainer: dict[str, Any]) -> None:
+    for callback in trainer["callbacks"]:
+        if isinstance(callback, Rollback):
+            callback.undo()
+
+
+@lru_cache(maxsize=256)
+def _built(config: str) -> Any:
+    return _parser().build(json.loads(config))
+
+
+@lru_cache(maxsize=1)
+def _bank(data: str, _hash: str) -> DataBank:
+    parser = _parser("validate")
+    return DataBank(parser.build({"data": json.loads(data)}).data)
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """Sums round differently on different numbers of threads."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
