@@ -1,4 +1,3 @@
-import copy
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
@@ -8,14 +7,16 @@ from torch import Tensor
 
 from lit_pretrain.callbacks.hardest_first import HardestFirst
 from lit_pretrain.callbacks.needs import needs
+from lit_pretrain.datamodules.feed import Feed
 from lit_pretrain.errors import require
-from lit_pretrain.layers.replicas import select
+from lit_pretrain.layers import Network
+from lit_pretrain.layers.replicas import select, separate
 from lit_pretrain.modules import Classifier
 
 Weights = dict[str, Tensor]
 
-MOST_WAITING = 64
-WAITING_BYTES = 2**28
+LONGEST_QUEUE = 200
+QUEUE_BYTES = 2**29
 
 
 @dataclass
@@ -25,6 +26,26 @@ class Record:
     errors: int
     check: int = 0
     weights: Weights = field(default_factory=dict)
+
+
+class Judge:
+    """Tries weights on one replica's validation examples, in a copy of its trained part."""
+
+    def __init__(self, module: Classifier, member: Network, feed: Feed) -> None:
+        batches = [(module.frozen_part(member, x), y) for x, y in feed.batches("val")]
+        inputs, labels = map(torch.cat, zip(*batches, strict=True))
+        self.examples = HardestFirst(inputs, labels.to(inputs.device))
+        self._model = separate(module.trained_part(member)).eval()
+        self._parameters = dict(self._model.named_parameters())
+
+    def best(self, candidates: list[Weights], limit: int) -> tuple[int, int] | None:
+        def logits(index: int, inputs: Tensor) -> Tensor:
+            for name, parameter in self._parameters.items():
+                parameter.data = candidates[index][name]
+            outputs: Tensor = self._model(inputs)
+            return outputs
+
+        return self.examples.best(logits, len(candidates), limit)
 
 
 class Rollback(Callback):
@@ -74,9 +95,9 @@ class Rollback(Callback):
         if self.restore:
             self._put([record.weights for record in self.records])
         for logger in trainer.loggers:
-            best = self.records[0].errors / len(self._validation[0])
+            best = self.records[0].errors / len(self._judges[0].examples)
             logger.log_metrics({"best_val_error": best}, trainer.global_step)
-        self._validation = []
+        self._judges, self._queue = [], {}
 
     def undo(self) -> None:
         """Put back the weights that training ended with."""
@@ -94,66 +115,51 @@ class Rollback(Callback):
 
     def _start(self) -> None:
         self.records: list[Record] = []
-        self._validation: list[HardestFirst] = []
-        self._waiting: list[Weights] = []
+        self._judges: list[Judge] = []
+        self._queue: Weights = {}
         self._last: list[Weights] = []
-        self._checks, self._checked_step = 0, -1
+        self._checks, self._waiting, self._checked_step = 0, 0, -1
 
+    @torch.no_grad()
     def _check(self, trainer: Trainer) -> None:
-        """Queue the current weights. Only patience needs their result at once."""
+        """Queue the current weights, since judging many at once spares most of the work."""
         if trainer.global_step == self._checked_step:
             return
-        if not self._validation:
+        if not self._judges:
             self._prepare()
-        self._checks, self._checked_step = self._checks + 1, trainer.global_step
-        self._waiting.append(_copy(self._trained))
-        if len(self._waiting) >= self._most_waiting:
+        for name, weight in self._trained.items():
+            self._queue[name][self._waiting] = weight
+        self._checks, self._waiting = self._checks + 1, self._waiting + 1
+        self._checked_step = trainer.global_step
+        if self._waiting == self._capacity:
             self._settle()
         if self.patience and self._checks - self.records[0].check >= self.patience:
             trainer.should_stop = True
 
     def _settle(self) -> None:
-        """Judge the waiting weights, latest first: they set a record that the rest soon miss."""
-        stacked = len(self.records) > 1
-        for index, (record, validation) in enumerate(
-            zip(self.records, self._validation, strict=False)
-        ):
-            for age, waiting in enumerate(reversed(self._waiting)):
-                check = self._checks - age
-                weights = (
-                    {n: select(n, w, index) for n, w in waiting.items()} if stacked else waiting
-                )
-                limit = record.errors if check > record.check else record.errors - 1
-                errors = validation.errors(self._judge_with(index, weights), limit)
-                if errors is not None:
-                    record.errors, record.check, record.weights = errors, check, _copy(weights)
-        self._waiting = []
+        if not self._waiting:
+            return
+        queued = [{n: q[slot] for n, q in self._queue.items()} for slot in range(self._waiting)]
+        for index, (record, judge) in enumerate(zip(self.records, self._judges, strict=True)):
+            candidates = queued
+            if len(self.records) > 1:
+                candidates = [{n: select(n, w, index) for n, w in ws.items()} for ws in queued]
+            if found := judge.best(candidates, record.errors):
+                slot, record.errors = found
+                record.check = self._checks - self._waiting + slot + 1
+                record.weights = _copy(candidates[slot])
+        self._waiting = 0
 
-    @torch.no_grad()
     def _prepare(self) -> None:
         module = self._module
-        require(
-            not self.patience or len(module.members) == 1, "Replicas can't stop early one by one."
-        )
+        replicas = list(zip(module.members, module.feeds, strict=True))
+        require(not self.patience or len(replicas) == 1, "Replicas can't stop early one by one.")
         self._trained: Weights = dict(module.trained_part(module.network).named_parameters())
-        size = sum(weight.nbytes for weight in self._trained.values())
-        self._most_waiting = 1 if self.patience else min(MOST_WAITING, WAITING_BYTES // size)
-        self._judges = []
-        for member, feed in zip(module.members, module.feeds, strict=True):
-            batches = [(module.frozen_part(member, x), y) for x, y in feed.batches("val")]
-            inputs, labels = map(torch.cat, zip(*batches, strict=True))
-            self._validation.append(HardestFirst(inputs, labels.to(inputs.device)))
-            part = module.trained_part(member)
-            shared = {id(p): torch.nn.Parameter(p.detach()) for p in part.parameters()}
-            judge = copy.deepcopy(part, shared)
-            self._judges.append((judge, dict(judge.named_parameters())))
-        self.records = self.records or [Record(len(examples)) for examples in self._validation]
-
-    def _judge_with(self, index: int, weights: Weights) -> torch.nn.Module:
-        judge, parameters = self._judges[index]
-        for name, parameter in parameters.items():
-            parameter.data = weights[name]
-        return judge
+        fitting = QUEUE_BYTES // sum(weight.nbytes for weight in self._trained.values())
+        self._capacity = 1 if self.patience else max(1, min(LONGEST_QUEUE, fitting))
+        self._queue = {n: w.new_empty(self._capacity, *w.shape) for n, w in self._trained.items()}
+        self._judges = [Judge(module, member, feed) for member, feed in replicas]
+        self.records = self.records or [Record(len(judge.examples)) for judge in self._judges]
 
     def _live_weights(self) -> list[Weights]:
         module = self._module

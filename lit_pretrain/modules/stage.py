@@ -162,7 +162,9 @@ class Stage(LightningModule, ABC):
                 "The model needs layers or a pretrained run: set model.layers or model.pretrained.",
             )
             network = Network(shape, self.layer_patterns or {}, self.preprocessing_patterns or ())
-            for name in network.layers:
+            for name, layer in network.layers.items():
+                if not self.generative:
+                    layer.fold()  # First, or σ would scale the weights that are drawn next.
                 network.reinitialise([name], self.fresh_weights(name), noise.fork("init"))
         else:
             untrained = sorted(parent.untrained - self.replaced_layers)
