@@ -1,0 +1,61 @@
+"""Gathers the parts of a report, and fills the template with them."""
+
+import base64
+from collections import defaultdict
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from lit_pretrain.study import verdict
+from lit_pretrain.study.findings import Findings
+from lit_pretrain.study.graph import Cell
+from lit_pretrain.study.report import charts, examples, tables, transfer
+from lit_pretrain.study.statistics import CONFIDENCE
+from lit_pretrain.study.store import Store
+
+
+def render(findings: Findings, store: Store) -> str:
+    single_task = findings.design.transitions is None
+    many_budgets = len(findings.budgets) > tables.MOST_BUDGETS_ACROSS
+    template = _environment().get_template("report.html")
+    return template.render(
+        findings=findings,
+        design=findings.design,
+        data_name=type(findings.design.data).__name__,
+        confidence=f"{CONFIDENCE:.0%}",
+        headlines=verdict.headlines(findings),
+        basis=verdict.basis(findings),
+        verdicts=tables.verdict_table(findings) if many_budgets and findings.headlines else None,
+        error_chart=charts.error_chart(findings),
+        errors=tables.error_tables(findings),
+        effects=tables.effect_tables(findings),
+        filters=examples.filters(findings, store) if single_task else None,
+        mistakes=examples.mistakes(findings, store) if single_task else None,
+        contrasts=[] if single_task else transfer.contrasts(findings),
+        generalisation=None if single_task else transfer.generalisation_table(findings),
+        treated={arm.method: arm.treated for arm in findings.arms},
+        failures=_cells_by_failure(findings),
+    )
+
+
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("lit_pretrain.study.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(count=tables.count, describe=tables.describe, data_uri=_data_uri)
+    return environment
+
+
+def _data_uri(png: bytes) -> str:
+    return f"data:image/png;base64,{base64.b64encode(png).decode()}"
+
+
+def _cells_by_failure(findings: Findings) -> dict[str | None, list[Cell]]:
+    """One stage's failure is also that of every run built on it."""
+    cells = defaultdict(list)
+    for result in findings.failures:
+        cells[result.failure].append(result.cell)
+    return cells

@@ -1,0 +1,150 @@
+"""The tables that every report has, as text that is ready to show."""
+
+import math
+from dataclasses import dataclass
+
+from lit_pretrain.study import verdict
+from lit_pretrain.study.design import Design, Step
+from lit_pretrain.study.findings import Arm, Comparison, Findings
+
+MOST_BUDGETS_ACROSS = 4
+SPLITS = {
+    "unlabelled": "the unlabelled data",
+    "train": "the labelled examples' inputs",
+    "increment": "the labelled examples' inputs, increment by increment",
+    "source": "the source domain",
+    "mixed": "source and target mixed",
+}
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A table's cell.
+
+    Attributes:
+        notes: Smaller lines under the text.
+        merit: From −1, shaded red, to 1, shaded green.
+    """
+
+    text: str
+    notes: tuple[str, ...] = ()
+    merit: float = 0.0
+
+
+@dataclass(frozen=True)
+class Table:
+    """Every row has the same columns, in the same order."""
+
+    corner: str
+    rows: dict[str, dict[str, Entry]]
+
+
+def verdict_table(findings: Findings) -> Table:
+    def method(arm: Arm) -> Entry:
+        return Entry(f"{arm.test_error.mean:.2%}", (arm.name,))
+
+    def row(comparison: Comparison | None) -> dict[str, Entry]:
+        columns = ("Verdict", "Gain in points", f"Best with {subject}", "Best control")
+        if comparison is None:
+            return dict.fromkeys(columns, Entry("–")) | {"Verdict": Entry("no verdict")}
+        entries = (
+            Entry(comparison.gain.verdict, merit=_merit(comparison)),
+            Entry(_points(comparison), _lost_pairs(comparison)),
+            method(comparison.arm),
+            method(comparison.control),
+        )
+        return dict(zip(columns, entries, strict=True))
+
+    subject = findings.subject.lower()
+    headlines = {comparison.arm.labels: comparison for comparison in findings.headlines}
+    return Table("Labels", {f"{n:,}": row(headlines.get(n)) for n in findings.budgets})
+
+
+def error_tables(findings: Findings) -> dict[str, Table]:
+    """By topology."""
+
+    def entry(arm: Arm) -> Entry:
+        notes = (f"validation {100 * arm.val_error:.2f}",) if arm.finished else ()
+        return Entry(verdict.error_cell(arm), notes)
+
+    return {
+        topology: _by_budget("Method", {(arm.method, arm.labels): entry(arm) for arm in arms})
+        for topology, arms in arms_by_topology(findings).items()
+    }
+
+
+def effect_tables(findings: Findings) -> dict[str, Table]:
+    """By topology, for those that have an effect to show."""
+
+    def entry(effect: Comparison) -> Entry:
+        notes = (effect.gain.verdict,) if effect.pairs else ()
+        return Entry(_points(effect), notes + _lost_pairs(effect), _merit(effect))
+
+    tables = {}
+    for topology, arms in arms_by_topology(findings).items():
+        entries = {
+            (f"{effect.arm.method} against {effect.control.method}", effect.arm.labels): entry(
+                effect
+            )
+            for effect in findings.effects
+            if effect.arm in arms and effect.control in arms
+        }
+        if entries:
+            tables[topology] = _by_budget("Comparison", entries)
+    return tables
+
+
+def arms_by_topology(findings: Findings) -> dict[str, list[Arm]]:
+    """A method with a network of its own is listed under every topology."""
+    own = {name for name, method in findings.design.methods.items() if method.network}
+    topologies = dict.fromkeys(arm.network for arm in findings.arms if arm.method not in own)
+    return {
+        topology: [arm for arm in findings.arms if arm.network == topology or arm.method in own]
+        for topology in topologies or [""]
+    }
+
+
+def failed_pairs(number: int) -> tuple[str, ...]:
+    """The notes of an entry that leaves out so many pairs."""
+    return (f"{count(number, 'pair')} failed",) if number else ()
+
+
+def describe(step: Step, design: Design) -> str:
+    if step.pretrain:
+        return f"Pretrain on {SPLITS[step.pretrain]}"
+    if step.reinitialise is not None:
+        return f"Reinitialise {', '.join(step.reinitialise) or 'nothing'}"
+    name = step.finetune or step.probe or ""
+    recipe = design.recipes[name]
+    action = "Train all weights" if step.finetune else "Train a softmax on frozen features"
+    length = count(recipe.steps, "update") if recipe.steps else count(recipe.epochs or 0, "epoch")
+    each = " of each increment" if recipe.model.training_split == "increment" else ""
+    return f"{action} by recipe {name}: {length}{each}, in batches of {recipe.batch_size:,}"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _by_budget(corner: str, entries: dict[tuple[str, int], Entry]) -> Table:
+    """Budgets run across if they are few, and down if not."""
+    names = dict.fromkeys(name for name, _ in entries)
+    budgets = sorted({labels for _, labels in entries})
+    if len(budgets) <= MOST_BUDGETS_ACROSS:
+        rows = {name: {f"{n:,} labels": entries[name, n] for n in budgets} for name in names}
+        return Table(corner, rows)
+    return Table("Labels", {f"{n:,}": {name: entries[name, n] for name in names} for n in budgets})
+
+
+def _points(comparison: Comparison) -> str:
+    gain = comparison.gain
+    margin = f" ± {100 * gain.margin:.2f}" if math.isfinite(gain.margin) else ""
+    return f"{100 * gain.mean:+.2f}{margin}" if comparison.pairs else "failed"
+
+
+def _lost_pairs(comparison: Comparison) -> tuple[str, ...]:
+    return failed_pairs(len(comparison.arm.results) - len(comparison.pairs))
+
+
+def _merit(comparison: Comparison) -> float:
+    return {"helped": 0.6, "hurt": -0.6}.get(comparison.gain.verdict, 0.0)
