@@ -23,7 +23,7 @@ class MNIST(DataModule):
 
     Args:
         root: The folder that holds, or will hold, `MNIST/raw`.
-        download: Whether to fetch the files if none is there.
+        download: Whether to fetch the files if any is missing.
     """
 
     def __init__(self, root: str | Path = "data", download: bool = True, **kwargs: Any) -> None:
@@ -33,20 +33,21 @@ class MNIST(DataModule):
     def load(self) -> Dataset:
         folder = self.root / "MNIST" / "raw"
         paths = tuple(folder / name for name in FILE_SIZES)
-        if self.download and not any(path.exists() for path in paths):
-            self._download()
+        missing = [path for path in paths if not path.exists()]
+        if self.download and missing:
+            self._download(missing[0])
         for path in paths:
             _check_size(path)
         return _read(paths, tuple(path.stat().st_mtime_ns for path in paths))
 
-    def _download(self) -> None:
+    def _download(self, missing: Path) -> None:
         from torchvision import datasets  # It takes a second to import.
 
         try:
             datasets.MNIST(self.root, download=True)
         except (RuntimeError, OSError) as error:
             raise DataError(
-                f"MNIST is missing from {self.root}, and could not be downloaded. Point "
+                f"{missing} is missing, and could not be downloaded. Point "
                 f"--data.root at a folder that holds MNIST/raw.\n{error}"
             ) from None
 
