@@ -14,7 +14,7 @@ from torch.optim.lr_scheduler import LambdaLR, ReduceLROnPlateau
 from lit_pretrain.datamodules import DataModule
 from lit_pretrain.datamodules.base import Split
 from lit_pretrain.datamodules.feed import Feed, unpack
-from lit_pretrain.errors import require
+from lit_pretrain.errors import ConfigError, require
 from lit_pretrain.layers import RBM, Init, Network, Preprocessing
 from lit_pretrain.layers.initialisation import SMALL_NORMAL
 from lit_pretrain.modules import health
@@ -109,9 +109,12 @@ class Classifier(Stage):
     def configure_optimizers(self) -> Any:
         self.network.requires_grad_(False)
         parameters = list(self.trained_part(self.network).requires_grad_().parameters())
-        optimizer = fuse(self.make_optimizer(parameters))
-        if self.make_scheduler is not None:
-            scheduler = self.make_scheduler(optimizer)
+        try:
+            optimizer = fuse(self.make_optimizer(parameters))
+            scheduler = self.make_scheduler(optimizer) if self.make_scheduler else None
+        except (TypeError, ValueError) as error:
+            raise ConfigError(f"Bad setting in optimizer or lr_scheduler: {error}") from None
+        if scheduler is not None:
             watched = "val_error" if isinstance(scheduler, ReduceLROnPlateau) else None
             settings = {"interval": self.scheduler_interval, "monitor": watched}
             return [optimizer], [{"scheduler": scheduler, **settings}]
@@ -121,6 +124,26 @@ class Classifier(Stage):
         require(0 < steps < float("inf"), "A schedule needs trainer.max_steps or max_epochs.")
         scheduler = LambdaLR(optimizer, lambda step: rate_factor(schedule, step, int(steps)))
         return [optimizer], [{"scheduler": scheduler, "interval": "step"}]
+
+    def on_fit_start(self) -> None:
+        super().on_fit_start()
+        self.scores.reset()  # An earlier `validate` leaves them as inference tensors.
+
+    def on_save_checkpoint(self, saved: dict[str, Any]) -> None:
+        super().on_save_checkpoint(saved)
+        saved["val_error"] = self.trainer.callback_metrics.get("val_error")
+
+    def on_load_checkpoint(self, saved: dict[str, Any]) -> None:
+        super().on_load_checkpoint(saved)
+        self._saved_error = saved.get("val_error")
+
+    def on_train_start(self) -> None:
+        # Lightning steps a plateau scheduler after an epoch's checkpoint, and not on resuming.
+        loop, scheduler = self.trainer.fit_loop, self.lr_schedulers()
+        missed = loop.resumed_on_epoch_end or loop.restarted_on_epoch_end
+        if missed and isinstance(scheduler, ReduceLROnPlateau) and self._saved_error is not None:
+            scheduler.step(self._saved_error)
+        super().on_train_start()
 
     def on_train_epoch_start(self) -> None:
         self.begin_epoch("supervised")
@@ -145,6 +168,9 @@ class Classifier(Stage):
                     add_decay(parameter, self.l1, self.l2)
 
     def on_train_batch_end(self, outputs: Any, batch: Any, batch_idx: int) -> None:
+        if batch_idx == 0:  # Not at the end, or no checkpoint taken on the way would load.
+            for member in self.members:
+                member.untrained.clear()
         # Logging costs as much as a small step, so the loss is averaged between entries.
         if self._losses and self.global_step % max(self.trainer.log_every_n_steps, 1) == 0:  # type: ignore[attr-defined]
             self.log("train_loss", torch.stack(self._losses).mean(), prog_bar=True)
@@ -153,8 +179,6 @@ class Classifier(Stage):
     def on_train_end(self) -> None:
         self.check_weights()
         self.inspect(self._death)
-        for member in self.members:
-            member.untrained.clear()
 
     def validation_step(self, batch: Any, batch_idx: int) -> None:
         self._score("val", *self.validation_batch(batch, batch_idx))

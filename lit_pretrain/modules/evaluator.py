@@ -1,6 +1,6 @@
 """Validation and test of a network."""
 
-from typing import Any
+from typing import Any, cast
 
 from pytorch_lightning import LightningModule
 from torch import Tensor, nn
@@ -19,6 +19,10 @@ class Scores(nn.Module):
     def __init__(self, names: list[str]) -> None:
         super().__init__()
         self.means = nn.ModuleDict({name: MeanMetric(nan_strategy="disable") for name in names})
+
+    def reset(self) -> None:
+        for mean in self.means.values():
+            cast(MeanMetric, mean).reset()
 
     def record(self, module: LightningModule, split: str, values: dict[str, Tensor]) -> None:
         for name, per_example in values.items():

@@ -13,14 +13,14 @@ from torch.optim import Optimizer
 from lit_pretrain.datamodules.base import Split, TrainingSplit
 from lit_pretrain.datamodules.feed import Feed, unpack
 from lit_pretrain.errors import ConfigError, DataError, require
-from lit_pretrain.layers import RBM, Init, Network, Preprocessing
+from lit_pretrain.layers import RBM, Dense, Init, Network, Preprocessing
 from lit_pretrain.layers.initialisation import SMALL_NORMAL
 from lit_pretrain.modules import health
 from lit_pretrain.modules.layer_plan import LayerPlan
 from lit_pretrain.modules.optimisation import add_decay, rate_factor
 from lit_pretrain.modules.stage import CACHE_BYTES, STEPS_BETWEEN_CHECKS, Stage
 from lit_pretrain.noise import Noise
-from lit_pretrain.rules import ClosedFormRule, ContrastiveDivergence, GradientRule
+from lit_pretrain.rules import ClosedFormRule, ContrastiveDivergence, GradientRule, Rule
 from lit_pretrain.rules.rule import Statistics
 
 
@@ -81,6 +81,11 @@ class Pretrainer(Stage):
     def adapt(self, network: Network, feed: Feed, noise: Noise) -> None:
         for name, layer in network.layers.items():
             require(
+                len(self.feeds) == 1 or _takes_replicas(layer, self.rule_of[name]),
+                f"Layer {name} can't be pretrained in replicas, which need dense layers, "
+                "contrastive divergence and a fixed sigma. Train one network at a time.",
+            )
+            require(
                 layer.visible.describe() == self.plans[name].layer.visible.describe(),
                 f"The pretrained run's layer {name} has other visible units than the config's.",
             )
@@ -90,6 +95,7 @@ class Pretrainer(Stage):
     def setup(self, stage: str) -> None:
         if stage == "fit":
             self._set_trainer_epochs()
+            self.layer_name = ""  # A new fit has a new loader and new optimisers.
         super().setup(stage)
 
     def configure_optimizers(self) -> list[Optimizer]:
@@ -137,7 +143,7 @@ class Pretrainer(Stage):
 
     def _begin_layer(self, name: str) -> None:
         self.layer_name, depth = name, list(self.plans).index(name)
-        self._below = list(self.network.layers.values())[depth - 1] if depth else None
+        self._name_below = list(self.plans)[depth - 1] if depth else ""
         optimizers = self.optimizers()
         self._optimizer = optimizers[depth] if isinstance(optimizers, list) else optimizers
         rule = self.rule_of[name]
@@ -153,8 +159,8 @@ class Pretrainer(Stage):
     @torch.no_grad()
     def _inputs(self, served: Tensor, noise: Noise) -> Tensor:
         means = served if self._cached else self.network.input_to(self.layer_name, served)
-        if self._below is not None and self.plans[self.layer_name].inputs == "samples":
-            return self._below.hidden.sample_around(means, noise)
+        if self.plans[self.layer_name].inputs == "samples":
+            return self.network.layers[self._name_below].hidden.sample_around(means, noise)
         return means
 
     def _descend(self, layer: RBM, rule: GradientRule, visible: Tensor, step: int) -> None:
@@ -241,6 +247,11 @@ class Pretrainer(Stage):
                 f"Layer {upper}'s {type(takes).__name__} visible units can't model the output of "
                 f"{lower}'s {type(gives).__name__} hidden units. Use the same kind for both.",
             )
+
+
+def _takes_replicas(layer: RBM, rule: Rule) -> bool:
+    fixed_sigma = not isinstance(layer.visible.sigma, Tensor)
+    return isinstance(layer, Dense) and isinstance(rule, ContrastiveDivergence) and fixed_sigma
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from lit_pretrain.datamodules import Examples
 from lit_pretrain.datamodules.base import Split, TrainingSplit
 from lit_pretrain.datamodules.feed import Feed, feeds_of
 from lit_pretrain.datamodules.loader import Loader
-from lit_pretrain.errors import TrainingError, require
+from lit_pretrain.errors import RunError, TrainingError, require
 from lit_pretrain.layers import RBM, Init, Network, Preprocessing
 from lit_pretrain.layers.replicas import separate, stack, unstack
 from lit_pretrain.modules import health, starting_point
@@ -91,7 +91,10 @@ class Stage(LightningModule, ABC):
             "lit-pretrain trains a model on one device. Set trainer.devices to 1.",
         )
         if stage == "fit" or not hasattr(self, "network"):
-            self.prepare(self.trainer.datamodule)  # type: ignore[attr-defined]
+            data = self.trainer.datamodule  # type: ignore[attr-defined]
+            if stage != "fit" and data is not None:
+                data.setup("fit")  # The network is built from the training data.
+            self.prepare(data)
 
     def prepare(self, data: Any) -> None:
         """Read the data, and build the network if there is none yet."""
@@ -112,10 +115,26 @@ class Stage(LightningModule, ABC):
         for member, names in zip(self.members, classes, strict=True):
             member.classes = names
 
+    def on_train_start(self) -> None:
+        loop = self.trainer.fit_loop
+        if loop.restarted_on_epoch_end:
+            # With max_steps set, Lightning would repeat the saved epoch, without its start hooks.
+            loop.epoch_progress.increment_completed()
+            loop.on_iteration_done()
+            loop.epoch_loop.restarting = False
+            loop.epoch_loop.update_restart_stage()
+        elif loop.restarted_mid_epoch:
+            self.on_train_epoch_start()
+
     def on_save_checkpoint(self, saved: dict[str, Any]) -> None:
         saved.update(checkpoint.header(self.network))
 
     def on_load_checkpoint(self, saved: dict[str, Any]) -> None:
+        if _shapes(saved["state_dict"]) != _shapes(self.state_dict()):
+            raise RunError(
+                "The checkpoint holds another network than the config describes. "
+                "Use the config that it was trained with."
+            )
         self.network.untrained = set(saved["network"]["untrained"])
 
     def begin_epoch(self, stream: str) -> None:
@@ -130,7 +149,7 @@ class Stage(LightningModule, ABC):
     ) -> bool:
         """Have the loader serve the transformed examples, if it is ours and they fit the budget."""
         loader = self.trainer.train_dataloader
-        if not isinstance(loader, Loader):
+        if not isinstance(loader, Loader) or self.trainer.reload_dataloaders_every_n_epochs:  # type: ignore[attr-defined]
             return False
         loader.replicas = raw = [feed.data.split(self.training_split) for feed in self.feeds]
         one = transform(self.members[0], raw[0][:1].inputs())
@@ -185,3 +204,7 @@ class Stage(LightningModule, ABC):
             network.fit_preprocessing(lambda: feed.inputs(self.statistics_split()))
         health.check_input(name, units, map(network.preprocess, feed.inputs(self.training_split)))
         return network
+
+
+def _shapes(tensors: Mapping[str, Tensor]) -> dict[str, torch.Size]:
+    return {name: tensor.shape for name, tensor in tensors.items()}
