@@ -81,6 +81,9 @@ def _score(command: str, split: Literal["val", "test"], arguments: list[str]) ->
     if not run:
         raise ConfigError(f"Name a finished run: lit-pretrain {command} --config RUN/config.yaml")
     network, data = load(run), parser.build(Namespace(data=settings.data)).data
+    if split == "val":  # In lightning-bolts' convention, only this makes the validation set.
+        data.prepare_data()
+        data.setup("fit")
     scores = evaluate(network, data, split, settings.trainer.accelerator)
     if not scores:
         raise ConfigError(f"{type(data).__name__} has no {split} examples.")

@@ -14,7 +14,7 @@ from lit_pretrain.callbacks import Pictures, Progress
 from lit_pretrain.callbacks.resume_point import ResumePoint
 from lit_pretrain.datamodules import DataModule
 from lit_pretrain.datamodules.examples import digest
-from lit_pretrain.errors import RunError, TrainingError
+from lit_pretrain.errors import RunError, TrainingError, require
 from lit_pretrain.modules import Stage
 from lit_pretrain.parsing import Config, Parser, as_yaml
 from lit_pretrain.runs import checkpoint, folder
@@ -34,7 +34,9 @@ class Run:
 
 def fit(parser: Parser, settings: Namespace, name: str) -> Run:
     config = parser.plain(settings)
-    seed_everything(settings.seed_everything, verbose=False)
+    seed = settings.seed_everything
+    require(0 <= seed < 2**32, f"seed_everything must be from 0 to {2**32 - 1}, not {seed}.")
+    seed_everything(seed, verbose=False)
     built = parser.build(settings)
     stage, data, trainer = built.model, built.data, dict(vars(built.trainer))
     if trainer["fast_dev_run"]:

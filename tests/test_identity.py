@@ -1,0 +1,31 @@
+import sys
+from importlib import import_module
+
+from lit_pretrain.identity import code_hash, config_hash
+
+
+def model(**settings):
+    return {"class_path": "lit_pretrain.Pretrainer", "init_args": settings}
+
+
+def test_paths_loggers_and_the_order_of_settings_do_not_count():
+    first = {"model": model(a=1, b=2, root="x"), "trainer": {"logger": True}}
+    second = {"model": model(b=2, a=1, root="y"), "trainer": {"logger": False}}
+    assert config_hash(first) == config_hash(second)
+    assert config_hash(model(a=1)) != config_hash(model(a=2))
+
+
+def test_the_order_and_names_of_layers_count():
+    stacks = [{"a": 1, "b": 2}, {"b": 2, "a": 1}, {"a": 1, "b": 2, "root": 3}]
+    assert len({config_hash(model(layers=layers)) for layers in stacks}) == 3
+
+
+def test_a_users_source_counts(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    hashes = set()
+    for source in ("RATE = 1\n", "RATE = 10\n"):
+        (tmp_path / "own_rule.py").write_text(source)
+        import_module("own_rule")
+        hashes.add(code_hash(model(rule={"class_path": "own_rule.Rule"})))
+        del sys.modules["own_rule"]
+    assert len(hashes) == 2
