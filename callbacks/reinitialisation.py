@@ -6,7 +6,7 @@ from lit_pretrain.callbacks.needs import needs
 from lit_pretrain.errors import require
 from lit_pretrain.layers import Init
 from lit_pretrain.layers.initialisation import SMALL_NORMAL
-from lit_pretrain.modules import Stage
+from lit_pretrain.modules import LinearProbe, Stage
 from lit_pretrain.noise import Noise
 
 
@@ -35,6 +35,10 @@ class Reinitialisation(Callback):
         known = [*network.layers, *(["head"] if network.head else [])]
         for name in self.layers:
             require(name in known, f"No layer is named {name}. The network has {', '.join(known)}.")
+            require(
+                name == "head" or self.epoch == 0 or not isinstance(pl_module, LinearProbe),
+                f"A probe computes its features once, so {name} can only be reset at epoch 0.",
+            )
 
     def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if trainer.current_epoch != self.epoch:

@@ -1,0 +1,125 @@
+from functools import partial
+
+import pytest
+from pytorch_lightning.callbacks import ModelCheckpoint
+from torch.optim import lr_scheduler
+
+import lit_pretrain
+from lit_pretrain.callbacks import MomentumRamp, Reinitialisation, Rollback
+from lit_pretrain.callbacks.resume_point import ResumePoint
+from lit_pretrain.errors import RunError
+from lit_pretrain.layers import Dense, Gaussian, Standardisation
+from lit_pretrain.modules import Augmentation, LayerPlan, LinearProbe, Pretrainer
+from lit_pretrain.rules import DenoisingScoreMatching, MarginalisedDenoising
+
+
+class Crash(Exception):
+    pass
+
+
+@pytest.fixture
+def last(tmp_path):
+    return tmp_path / "last.ckpt"
+
+
+@pytest.fixture
+def crash_in(watch):
+    def make(epoch):
+        def crash(stage):
+            if stage.current_epoch == epoch:
+                raise Crash
+
+        return watch("on_train_batch_end", crash)
+
+    return make
+
+
+@pytest.fixture
+def resumes_exactly(toy, train, watch, same, last, crash_in):
+    """Whether a run that crashes in an epoch ends as if it hadn't, and repeats no earlier one."""
+
+    def check(make, epoch, **trainer):
+        whole, *callbacks = make()
+        train(whole, toy(), *callbacks, **trainer)
+        stage, *callbacks = make()
+        with pytest.raises(Crash):
+            train(stage, toy(), *callbacks, crash_in(epoch), ResumePoint(last, 0), **trainer)
+        stage, *callbacks = make()
+        epochs = watch("on_train_batch_end", lambda stage: stage.current_epoch)
+        train(stage, toy(), *callbacks, epochs, resume=last, **trainer)
+        return epochs.seen[0] == epoch and same(stage, whole)
+
+    return check
+
+
+@pytest.mark.parametrize(("epoch", "max_steps"), [(1, -1), (2, -1), (3, -1), (4, -1), (2, 11)])
+def test_pretraining_resumes_within_and_between_layers(resumes_exactly, epoch, max_steps):
+    def make():
+        first = Dense(8, Gaussian(learn_sigma=True))
+        layers = {
+            "h1": LayerPlan(first, DenoisingScoreMatching(), 2, "adam", schedule="linear"),
+            "h2": LayerPlan(Dense(), MarginalisedDenoising()),
+            "h3": LayerPlan(Dense(5), epochs=2, inputs="samples"),
+        }
+        return Pretrainer(layers, [Standardisation()]), MomentumRamp(epochs=2)
+
+    assert resumes_exactly(make, epoch, max_steps=max_steps)
+
+
+@pytest.mark.parametrize("rollback", [{"unit": "batch"}, {"patience": 2}, {"restore": False}])
+@pytest.mark.parametrize("validation", [0, 1.0])
+def test_fine_tuning_resumes(resumes_exactly, classifier, rollback, validation):
+    def make():
+        stage = classifier(dropout=0.3, augmentation=Augmentation(shift=0.1), schedule="one_cycle")
+        return stage, Reinitialisation(["h1"]), Rollback(**rollback)
+
+    assert resumes_exactly(make, 2, max_epochs=None, max_steps=14, limit_val_batches=validation)
+
+
+def test_the_best_weights_survive_a_resume(resumes_exactly, classifier):
+    def make():
+        return classifier(layers={}), Reinitialisation(["head"], epoch=5), Rollback()
+
+    assert resumes_exactly(make, 5, max_epochs=None, max_steps=16)
+
+
+@pytest.mark.parametrize(
+    "scheduler",
+    [
+        partial(lr_scheduler.ExponentialLR, gamma=0.5),
+        partial(lr_scheduler.ReduceLROnPlateau, patience=0, threshold=1.0),
+    ],
+    ids=["exponential", "plateau"],
+)
+@pytest.mark.parametrize("max_steps", [-1, 12])
+def test_a_torch_scheduler_resumes(resumes_exactly, classifier, scheduler, max_steps):
+    def make():
+        return [classifier(lr_scheduler=scheduler)]
+
+    assert resumes_exactly(make, 2, max_epochs=4, max_steps=max_steps, limit_val_batches=1.0)
+
+
+def test_a_probe_resumes(resumes_exactly, classifier):
+    assert resumes_exactly(lambda: [classifier(LinearProbe)], 2, max_epochs=4)
+
+
+def test_a_users_checkpoint_from_within_an_epoch_is_continued(pretrainer, toy, train, tmp_path):
+    train(pretrainer(), toy(), ModelCheckpoint(tmp_path, "{step}", every_n_train_steps=7))
+    stage = train(pretrainer(), toy(), resume=tmp_path / "step=7.ckpt")
+    assert stage.global_step == 12
+
+
+def test_a_finished_layer_is_saved_at_once_but_is_no_model(pretrainer, toy, train, last, crash_in):
+    with pytest.raises(Crash):
+        train(pretrainer(), toy(), crash_in(1), ResumePoint(last, 1e9))
+    assert not last.exists()
+    with pytest.raises(Crash):
+        train(pretrainer(), toy(), crash_in(3), ResumePoint(last, 1e9))
+    with pytest.raises(RunError, match="untrained layers: h2"):
+        lit_pretrain.load(last)
+
+
+def test_the_checkpoint_of_another_network_is_refused(classifier, toy, train, last):
+    train(classifier(), toy(), ResumePoint(last, 0))
+    with pytest.raises(RunError, match="another network"):
+        train(classifier(layers={"h1": Dense(3)}), toy(), resume=last)
