@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, Self
+from typing import Literal, Self, cast
 
 import torch
 from pytorch_lightning import LightningDataModule
@@ -188,6 +188,6 @@ class Replicas(LightningDataModule):
 def training_loader(members: Sequence[DataModule], served_by: LightningDataModule) -> Loader:
     """Batches of the split that the module in training names, or else of the labelled examples."""
     module = served_by.trainer and served_by.trainer.lightning_module
-    split: Split = getattr(module, "training_split", "train")
+    split = cast(Split, getattr(module, "training_split", "train"))
     seeds = [data.seed_for(split) for data in members] if members[0].shuffle else None
     return Loader([data.split(split) for data in members], members[0].batch_size, seeds)

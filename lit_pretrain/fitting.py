@@ -12,7 +12,7 @@ from pytorch_lightning.loggers import CSVLogger
 from lit_pretrain import identity, training
 from lit_pretrain.callbacks import Pictures, Progress
 from lit_pretrain.callbacks.resume_point import ResumePoint
-from lit_pretrain.datamodules import DataModule
+from lit_pretrain.datamodules import DataModule, Split
 from lit_pretrain.datamodules.examples import digest
 from lit_pretrain.errors import RunError, TrainingError, require
 from lit_pretrain.modules import Stage
@@ -65,7 +65,7 @@ def fit(parser: Parser, settings: Namespace, name: str) -> Run:
 def _identify(config: Config, stage: Stage, data: LightningDataModule) -> folder.Identity:
     fingerprints = []
     if isinstance(data, DataModule):
-        splits = (stage.training_split, stage.statistics_split(), "val", "test")
+        splits: tuple[Split, ...] = (stage.training_split, stage.statistics_split(), "val", "test")
         fingerprints = [data.split(split).fingerprint for split in splits]
     parent = checkpoint.load(stage.pretrained).state_dict() if stage.pretrained else {}
     return {

@@ -61,7 +61,8 @@ class Parser(LightningArgumentParser):
         """The same settings, with an object in place of each `class_path`."""
         with plain_errors():
             parsed = settings if isinstance(settings, Namespace) else self.parse_object(settings)
-            return self.instantiate(parsed)
+            built: Namespace = self.instantiate(parsed)
+            return built
 
 
 def stage_parser(command: str = "fit", description: str = "") -> Parser:

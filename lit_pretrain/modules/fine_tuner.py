@@ -66,6 +66,6 @@ class FineTuner(Classifier):
         for member, feed in zip(self.members, self.feeds, strict=True):
             own = Network(member.input_shape, {}, member.preprocessing_steps)
             own.add_head(member.classes)
-            own.to(self.device, self.dtype).fit_preprocessing(partial(feed.inputs, "increment"))
+            own.to(next(member.parameters())).fit_preprocessing(partial(feed.inputs, "increment"))
             fitted.append(own.preprocessing)
         return stack(fitted)

@@ -55,7 +55,7 @@ class Stage(LightningModule, ABC):
         self.layer_patterns = None if layers is None else dict(layers)
         self.preprocessing_patterns = None if preprocessing is None else list(preprocessing)
         self.pretrained, self.refit_preprocessing = pretrained, refit_preprocessing
-        self.training_split = split
+        self.training_split: TrainingSplit = split
         self.failures: dict[int, str] = {}
         self.replaced_layers: set[str] = set()
         self._parents: Sequence[Network] | None = None
@@ -102,9 +102,10 @@ class Stage(LightningModule, ABC):
         self.noise = Noise([feed.seed(self.training_split) for feed in self.feeds])
         if hasattr(self, "network"):
             return
-        parents = self._parents or [self.pretrained and checkpoint.load(self.pretrained)]
+        parents: Sequence[Network | None]
+        parents = self._parents or [checkpoint.load(self.pretrained) if self.pretrained else None]
         self.members = [
-            self._build(feed, parents[index % len(parents)] or None, Noise(seed))
+            self._build(feed, parents[index % len(parents)], Noise(seed))
             for index, (feed, seed) in enumerate(zip(self.feeds, self.noise.seeds, strict=True))
         ]
         self.network = stack(self.members)
