@@ -5,13 +5,15 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-Model = Callable[[int, Tensor], Tensor]
-"""The logits of the candidate with the given index."""
+Models = Callable[[list[int]], Callable[[Tensor], Tensor]]
+"""Given some candidates' indices, what maps inputs to logits of (candidate, example, class)."""
 
-LARGEST_CHUNK = 640
+# Enough candidates and examples in one call to outweigh its fixed cost, and still fit the cache.
+GROUP = 8
+ROWS_IN_A_CALL = 1024
 SMALLEST_CHUNK = 64
 # How far one sighting moves an example's running margin.
-MARGIN_RATE = 0.2
+MARGIN_RATE = 0.3
 
 
 class HardestFirst:
@@ -29,46 +31,56 @@ class HardestFirst:
         return self.labels.shape[0]
 
     @torch.no_grad()
-    def best(self, model: Model, candidates: int, limit: int) -> tuple[int, int] | None:
+    def best(self, models: Models, candidates: int, limit: int) -> tuple[int, int] | None:
         """The last candidate with the fewest errors, and their number. None if over `limit`."""
         # The latest is likely to be among the best, so it sets a tight limit for the rest.
         latest = candidates - 1
-        errors = self._count(model, latest, 0, 0, limit)
-        winner, limit = (latest, errors) if errors <= limit else (None, limit)
+        finished = self._survivors(models, {latest: 0}, 0, len(self), limit)
+        limit = finished.get(latest, limit)
         if self._counted >= len(self):
             self._sort()
-        # Refuting a candidate takes this many examples at least. They also show which to try first.
+        # Refuting a candidate takes this many examples at least. They show which to try first.
         head = min(max(limit + 1, SMALLEST_CHUNK), len(self))
-        early = [self._errors(model, index, 0, head) for index in range(latest)]
-        for index in sorted(range(latest), key=lambda index: (early[index], -index)):
-            allowed = limit if winner is None or index > winner else limit - 1
-            errors = self._count(model, index, head, early[index], allowed)
-            if errors <= allowed:
-                winner, limit = index, errors
-        return None if winner is None else (winner, limit)
+        early: dict[int, int] = {}
+        for group in _groups(list(range(latest))):
+            early |= self._survivors(models, dict.fromkeys(group, 0), 0, head, limit)
+        ranked = sorted(early, key=early.__getitem__)
+        for group in [ranked[:1], *_groups(ranked[1:])]:
+            errors = {index: early[index] for index in group}
+            finished |= self._survivors(models, errors, head, len(self), limit)
+            limit = min(finished.values(), default=limit)
+        return min(finished.items(), key=lambda found: (found[1], -found[0]), default=None)
 
-    def _count(self, model: Model, index: int, seen: int, errors: int, limit: int) -> int:
-        """Go on counting from the first `seen` examples, until the end or past the limit."""
-        while seen < len(self) and errors <= limit:
-            # Enough to pass the limit, if errors go on at two thirds of their rate so far.
-            enough = 1.5 * (limit + 1 - errors) * (seen + 1) / (errors + 1)
-            size = min(max(int(enough), SMALLEST_CHUNK, seen // 8), LARGEST_CHUNK)
-            errors += self._errors(model, index, seen, seen + size)
-            seen += size
+    def _survivors(
+        self, models: Models, errors: dict[int, int], seen: int, stop: int, limit: int
+    ) -> dict[int, int]:
+        """Count on from the first `seen` examples to `stop`, dropping whoever passes the limit."""
+        loaded: list[int] = []
+        while (errors := {i: e for i, e in errors.items() if e <= limit}) and seen < stop:
+            if loaded != list(errors):
+                loaded = list(errors)
+                model = models(loaded)
+            missing = limit + 1 - max(errors.values())
+            size = max(missing, SMALLEST_CHUNK, seen // 4)
+            chunk = slice(seen, min(seen + size, seen + ROWS_IN_A_CALL // len(loaded), stop))
+            for index, more in zip(loaded, self._errors(model, chunk), strict=True):
+                errors[index] += more
+            seen = chunk.stop
         return errors
 
-    def _errors(self, model: Model, index: int, start: int, stop: int) -> int:
-        errors = 0
-        for first in range(start, min(stop, len(self)), LARGEST_CHUNK):
-            chunk = slice(first, min(first + LARGEST_CHUNK, stop))
-            logits, labels = model(index, self.inputs[chunk]), self.labels[chunk]
-            margins = logits.gather(1, labels) - logits.scatter(1, labels, -torch.inf).amax(1, True)
-            self.margins[chunk].lerp_(margins.squeeze(1).float(), MARGIN_RATE)
-            self._counted += labels.shape[0]
-            errors += int((logits.argmax(1, True) != labels).sum())
-        return errors
+    def _errors(self, model: Callable[[Tensor], Tensor], chunk: slice) -> list[int]:
+        logits = model(self.inputs[chunk])
+        labels = self.labels[chunk].expand(len(logits), -1, -1)
+        margins = logits.gather(2, labels) - logits.scatter(2, labels, -torch.inf).amax(2, True)
+        self.margins[chunk].lerp_(margins.mean((0, 2)).float(), MARGIN_RATE)
+        self._counted += labels.numel()
+        return (logits.argmax(2, True) != labels).sum((1, 2)).tolist()
 
     def _sort(self) -> None:
         self.margins, order = self.margins.sort()
         self.inputs, self.labels = self.inputs.index_select(0, order), self.labels[order]
         self._counted = 0
+
+
+def _groups(indices: list[int]) -> list[list[int]]:
+    return [indices[start : start + GROUP] for start in range(0, len(indices), GROUP)]

@@ -3,17 +3,12 @@ from typing import Any, Literal
 
 import torch
 from pytorch_lightning import Callback, LightningModule, Trainer
-from torch import Tensor
 
-from lit_pretrain.callbacks.hardest_first import HardestFirst
+from lit_pretrain.callbacks.judge import Judge, Weights
 from lit_pretrain.callbacks.needs import needs
-from lit_pretrain.datamodules.feed import Feed
 from lit_pretrain.errors import require
-from lit_pretrain.layers import Network
-from lit_pretrain.layers.replicas import select, separate
+from lit_pretrain.layers.replicas import select
 from lit_pretrain.modules import Classifier
-
-Weights = dict[str, Tensor]
 
 LONGEST_QUEUE = 200
 QUEUE_BYTES = 2**29
@@ -26,26 +21,6 @@ class Record:
     errors: int
     check: int = 0
     weights: Weights = field(default_factory=dict)
-
-
-class Judge:
-    """Tries weights on one replica's validation examples, in a copy of its trained part."""
-
-    def __init__(self, module: Classifier, member: Network, feed: Feed) -> None:
-        batches = [(module.frozen_part(member, x), y) for x, y in feed.batches("val")]
-        inputs, labels = map(torch.cat, zip(*batches, strict=True))
-        self.examples = HardestFirst(inputs, labels.to(inputs.device))
-        self._model = separate(module.trained_part(member)).eval()
-        self._parameters = dict(self._model.named_parameters())
-
-    def best(self, candidates: list[Weights], limit: int) -> tuple[int, int] | None:
-        def logits(index: int, inputs: Tensor) -> Tensor:
-            for name, parameter in self._parameters.items():
-                parameter.data = candidates[index][name]
-            outputs: Tensor = self._model(inputs)
-            return outputs
-
-        return self.examples.best(logits, len(candidates), limit)
 
 
 class Rollback(Callback):
@@ -139,15 +114,14 @@ class Rollback(Callback):
     def _settle(self) -> None:
         if not self._waiting:
             return
-        queued = [{n: q[slot] for n, q in self._queue.items()} for slot in range(self._waiting)]
         for index, (record, judge) in enumerate(zip(self.records, self._judges, strict=True)):
-            candidates = queued
+            candidates = {name: queued[: self._waiting] for name, queued in self._queue.items()}
             if len(self.records) > 1:
-                candidates = [{n: select(n, w, index) for n, w in ws.items()} for ws in queued]
+                candidates = {n: select(n, w, index, axis=1) for n, w in candidates.items()}
             if found := judge.best(candidates, record.errors):
                 slot, record.errors = found
                 record.check = self._checks - self._waiting + slot + 1
-                record.weights = _copy(candidates[slot])
+                record.weights = {name: queued[slot].clone() for name, queued in candidates.items()}
         self._waiting = 0
 
     def _prepare(self) -> None:

@@ -57,6 +57,7 @@ def affine(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     """`F.linear`, which also takes a leading replica axis on every argument."""
     if weight.ndim == 2:
         return F.linear(inputs, weight, bias)
-    # Autograd then gives the weight's gradient in the weight's own layout, and spares a copy.
-    product = (weight @ inputs.mT).mT if torch.is_grad_enabled() else inputs @ weight.mT
+    # With the weight on the left, its gradient needs no copy, and shared inputs take one product.
+    on_left = torch.is_grad_enabled() or inputs.stride(-1) != 1 or inputs.ndim == 2
+    product = (weight @ inputs.mT).mT if on_left else inputs @ weight.mT
     return product if bias is None else product + bias

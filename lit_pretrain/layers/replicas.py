@@ -39,9 +39,10 @@ def unstack(module: M, count: int) -> list[M]:
     return [replica(index) for index in range(count)]
 
 
-def select(name: str, stacked: Tensor, index: int) -> Tensor:
+def select(name: str, stacked: Tensor, index: int, axis: int = 0) -> Tensor:
     """One replica's part of the named tensor, as a view."""
-    return stacked[index] if name.endswith("weight") else stacked[index, 0]
+    part = stacked.select(axis, index)
+    return part if name.endswith("weight") else part.squeeze(axis)
 
 
 def _with_tensors(module: M, replace: Callable[[str, Tensor], Tensor]) -> M:

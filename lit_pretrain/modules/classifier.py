@@ -37,7 +37,7 @@ class Classifier(Stage):
         split: The examples to train on: all the labels, or only the latest `increment`.
         init: The weights of layers that aren't pretrained. By default, He's normal.
         head_init: The weights of a new head. By default normal, with a deviation of 0.01.
-        optimizer: Any torch optimiser.
+        optimizer: Any torch optimiser. By default, AdamW.
         schedule: How the learning rate changes over the length of the run.
         lr_scheduler: Any torch scheduler, in place of `schedule`.
         lr_scheduler_interval: How often that scheduler steps.
@@ -58,7 +58,7 @@ class Classifier(Stage):
         split: Literal["train", "increment"] = "train",
         init: Init | None = None,
         head_init: Init | None = None,
-        optimizer: OptimizerCallable = AdamW,
+        optimizer: OptimizerCallable | None = None,
         schedule: Schedule = "constant",
         lr_scheduler: LRSchedulerCallable | None = None,
         lr_scheduler_interval: Literal["step", "epoch"] = "epoch",
@@ -73,7 +73,8 @@ class Classifier(Stage):
             schedule == "constant" or not lr_scheduler, "Set schedule or lr_scheduler, not both."
         )
         self.statistics, self.init, self.head_init = statistics, init, head_init
-        self.make_optimizer, self.make_scheduler = optimizer, lr_scheduler
+        # As the argument's default, AdamW would lend its weight decay to any other optimiser.
+        self.make_optimizer, self.make_scheduler = optimizer or AdamW, lr_scheduler
         self.schedule, self.scheduler_interval = schedule, lr_scheduler_interval
         self.l1, self.l2, self.label_smoothing = l1, l2, label_smoothing
         self.scores = Scores(["error", "loss"])

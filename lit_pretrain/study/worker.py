@@ -1,7 +1,9 @@
 """Runs one job. All that it takes and returns is plain data, so it can run on any machine."""
 
 import copy
+import ctypes
 import json
+import platform
 import threading
 import time
 from collections.abc import Iterator
@@ -75,6 +77,7 @@ class Outcome:
 
 
 def run(order: Order) -> list[Outcome]:
+    _keep_freed_memory()
     outcomes = [Outcome(replica.key) for replica in order.replicas]
     with _one_job_at_a_time, _one_thread(), torch.random.fork_rng(devices=[]):
         try:
@@ -187,6 +190,15 @@ def _built(config: str) -> Any:
 def _bank(data: str, _hash: str) -> DataBank:
     parser = _parser("validate")
     return DataBank(parser.build({"data": json.loads(data)}).data)
+
+
+@cache
+def _keep_freed_memory() -> None:
+    """glibc hands each large tensor back to the system, and the page faults slow every step."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        ctypes.CDLL(None).mallopt(trim_threshold, 2**29)
+        ctypes.CDLL(None).mallopt(mmap_threshold, 2**25)
 
 
 @contextmanager
