@@ -29,8 +29,7 @@ class Progress(ProgressBar):
             name = pl_module.timetable[trainer.current_epoch][0]
             place = list(pl_module.plans).index(name) + 1
             title = f"Layer {name} ({place} of {len(pl_module.plans)})"
-            epochs = sum(layer == name for layer, _ in pl_module.timetable)
-            total = epochs * trainer.num_training_batches
+            total = pl_module.epochs[name] * trainer.num_training_batches
             done = pl_module.local_epoch * trainer.num_training_batches
         else:
             title, total = type(pl_module).__name__, trainer.estimated_stepping_batches

@@ -48,6 +48,13 @@ class Rollback(Callback):
         self.every, self.unit, self.patience, self.restore = every, unit, patience, restore
         self._start()
 
+    def _start(self) -> None:
+        self.records: list[Record] = []
+        self._judges: list[Judge] = []
+        self._queue: Weights = {}
+        self._last: list[Weights] = []
+        self._checks, self._waiting, self._checked_step = 0, 0, -1
+
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         if stage == "fit":
             self._module = needs(self, Classifier, pl_module)
@@ -87,13 +94,6 @@ class Rollback(Callback):
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self.records = [Record(**record) for record in state_dict["records"]]
         self._checks, self._checked_step = state_dict["checks"], state_dict["step"]
-
-    def _start(self) -> None:
-        self.records: list[Record] = []
-        self._judges: list[Judge] = []
-        self._queue: Weights = {}
-        self._last: list[Weights] = []
-        self._checks, self._waiting, self._checked_step = 0, 0, -1
 
     @torch.no_grad()
     def _check(self, trainer: Trainer) -> None:

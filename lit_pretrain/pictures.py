@@ -49,7 +49,8 @@ def grid(tiles: Tensor, columns: int) -> Tensor:
     tiles = tiles.clamp(0, 1).expand(-1, 3, -1, -1)
     tiles = tiles.repeat_interleave(zoom, 2).repeat_interleave(zoom, 3)
     tiles = F.pad(tiles, (2, 2, 2, 2, 0, 0, 0, rows * columns - len(tiles)), value=1.0)
-    return tiles.unflatten(0, (rows, columns)).permute(2, 0, 3, 1, 4).flatten(3).flatten(1, 2)
+    table = tiles.reshape(rows, columns, *tiles.shape[1:])
+    return table.permute(2, 0, 3, 1, 4).flatten(3).flatten(1, 2)
 
 
 def png(picture: Tensor) -> bytes:

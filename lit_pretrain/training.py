@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any, Literal
 
 import torch
+from lightning_fabric.utilities.exceptions import MisconfigurationException
+from lightning_fabric.utilities.warnings import PossibleUserWarning
 from pytorch_lightning import LightningDataModule, Trainer
-from pytorch_lightning.utilities.exceptions import MisconfigurationException
-from pytorch_lightning.utilities.warnings import PossibleUserWarning
 from torch import Tensor
 
 from lit_pretrain.datamodules import Examples
@@ -33,7 +33,10 @@ def train(
 ) -> None:
     """Leaves the trained networks in `stage.members`, and any replica's fault in `failures`."""
     with _lightning():
-        trainer = Trainer(**settings)
+        try:
+            trainer = Trainer(**settings)
+        except (TypeError, ValueError) as error:
+            raise MisconfigurationException(error) from None
         trainer.fit(stage, datamodule=data, ckpt_path=resume, weights_only=True)
     for index, member in enumerate(stage.members):
         if index not in stage.failures and (member.untrained or trainer.current_epoch == 0):

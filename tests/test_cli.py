@@ -33,11 +33,7 @@ def refusal(command):
         (["--trainer.max_epochs=2"], "leave h2 untrained"),
         (["--trainer.max_steps=6"], "left h2 untrained"),
         (["--trainer.limit_train_batches=0"], "left h1, h2 untrained"),
-        pytest.param(
-            ["--trainer.accelerator=abacus"],
-            "abacus",
-            marks=pytest.mark.xfail(raises=ValueError, strict=True, reason="train lets it escape"),
-        ),
+        (["--trainer.accelerator=abacus"], "abacus"),
         (["--seed_everything=-1"], "-1"),
     ],
 )

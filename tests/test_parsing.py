@@ -95,7 +95,6 @@ def test_a_bad_flag_is_named_in_one_line(parser, read, pretrain_config, flag, ca
 
 
 @pytest.mark.parametrize("optimizer", ["SGD", "Adam"])
-@pytest.mark.xfail(strict=True, reason="It inherits the weight_decay of the default, AdamW.")
 def test_an_optimiser_has_its_own_defaults(parser, read, finetune_config, optimizer):
     finetune_config["model"]["init_args"]["optimizer"]["class_path"] = optimizer
     made = parser.build(read(finetune_config)).model.make_optimizer([torch.zeros(1)])

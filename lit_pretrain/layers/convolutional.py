@@ -5,6 +5,7 @@ from typing import Literal
 import torch
 from torch import Tensor
 from torch.nn import functional as F
+from torch.nn.grad import conv2d_weight
 
 from lit_pretrain.errors import require
 from lit_pretrain.layers.part import Shape, format_shape
@@ -104,7 +105,7 @@ class Convolutional(RBM):
 
     def correlate(self, visible: Tensor, hidden: Tensor, onto: Tensor | None = None) -> Tensor:
         padded = self._pad(visible).to(hidden.dtype, memory_format=torch.channels_last)
-        product: Tensor = torch.nn.grad.conv2d_weight(
+        product: Tensor = conv2d_weight(
             padded, self.weight.shape, hidden, self.stride, self._margin
         )
         return product.contiguous() if onto is None else onto.add_(product)

@@ -1,5 +1,6 @@
 """A layer, paired with how it is pretrained."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -20,6 +21,7 @@ class LayerPlan:
         layer: Its units and connectivity.
         rule: How it learns. By default, CD-1.
         epochs: Passes over the data.
+        min_steps: Adds epochs until the layer gets this many updates, however small the data.
         optimizer: `sgd` or `adam`.
         lr: The learning rate.
         momentum: SGD's momentum, or Adam's first beta.
@@ -33,6 +35,7 @@ class LayerPlan:
     layer: RBM
     rule: Rule | None = None
     epochs: int = 1
+    min_steps: int = 0
     optimizer: Literal["sgd", "adam"] = "sgd"
     lr: float = 0.01
     momentum: float = 0.9
@@ -49,6 +52,10 @@ class LayerPlan:
         require(self.lr > 0, f"A layer needs an lr above 0 to be pretrained, not {self.lr}.")
         require(0 <= self.momentum < 1, f"momentum must be from 0 to below 1, not {self.momentum}.")
         require(min(self.l1, self.l2) >= 0, "l1 and l2 can't be negative.")
+
+    def epochs_of(self, batches: int) -> int:
+        """How many epochs it trains for, given the batches in one."""
+        return max(self.epochs, math.ceil(self.min_steps / batches))
 
     def make_optimizer(self, layer: RBM, rule: Rule) -> Optimizer:
         groups: list[dict[str, Any]] = [

@@ -56,7 +56,7 @@ class Pretrainer(Stage):
         self.plans, self.cache_bytes = dict(layers), cache_bytes
         self.rule_of = {name: plan.rule or ContrastiveDivergence() for name, plan in layers.items()}
         self.rules = nn.ModuleList(self.rule_of.values())
-        self.timetable = [(name, e) for name, plan in layers.items() for e in range(plan.epochs)]
+        self._set_timetable({name: plan.epochs for name, plan in layers.items()})
         self.layer_name = ""
         self._statistics: Statistics = {}
         self._check_plans()
@@ -68,9 +68,9 @@ class Pretrainer(Stage):
     @property
     def finishing_layer(self) -> bool:
         """Whether this is a layer's last epoch."""
-        following = self.timetable[self.current_epoch + 1 : self.trainer.max_epochs]
+        last = self.current_epoch + 1 == self.trainer.max_epochs
         stopping = self.trainer.should_stop or self.global_step == self.trainer.max_steps
-        return stopping or not following or following[0][0] != self.layer_name
+        return stopping or last or self.local_epoch + 1 == self.epochs[self.layer_name]
 
     def fresh_weights(self, name: str) -> Init:
         return self.plans[name].init or SMALL_NORMAL
@@ -172,9 +172,8 @@ class Pretrainer(Stage):
         add_decay(layer.weight, plan.l1, l2=0.0)  # The optimiser applies L2 in its own pass.
         if plan.schedule != "constant":
             steps = int(self.trainer.num_training_batches)
-            factor = rate_factor(
-                plan.schedule, self.local_epoch * steps + step, plan.epochs * steps
-            )
+            done = self.local_epoch * steps + step
+            factor = rate_factor(plan.schedule, done, self.epochs[self.layer_name] * steps)
             for group in self._optimizer.param_groups:
                 group["lr"] = group["initial_lr"] * factor
         self._optimizer.step()
@@ -212,11 +211,18 @@ class Pretrainer(Stage):
             return str(error)
         return None
 
+    def _set_timetable(self, epochs: dict[str, int]) -> None:
+        self.epochs = epochs
+        self.timetable = [(name, epoch) for name in epochs for epoch in range(epochs[name])]
+
     def _set_trainer_epochs(self) -> None:
         loop = self.trainer.fit_loop
         if self.trainer.fast_dev_run:  # type: ignore[attr-defined]
-            self.timetable = [(name, 0) for name in self.plans]
+            self._set_timetable(dict.fromkeys(self.plans, 1))
             loop.max_epochs, loop.epoch_loop.max_steps = None, -1
+        elif any(plan.min_steps for plan in self.plans.values()):
+            batches = len(self.trainer.datamodule.train_dataloader())  # type: ignore[attr-defined]
+            self._set_timetable({n: plan.epochs_of(batches) for n, plan in self.plans.items()})
         needed = len(self.timetable)
         limit = needed if loop.max_epochs in (None, -1) else min(loop.max_epochs or 0, needed)
         missed = self.plans.keys() - {name for name, _ in self.timetable[:limit]}

@@ -107,15 +107,15 @@ class Findings:
         }
 
     def best_arm(self, labels: int, treated: bool | None = None) -> Arm | None:
-        """The arm with the lowest validation error, of those with the fewest failures."""
+        """The arm whose finished runs have the lowest validation error."""
         arms = [a for a in self.arms if a.labels == labels and treated in (None, a.treated)]
         usable = [arm for arm in arms if arm.finished]
-        return min(usable, key=lambda arm: (arm.failed, arm.val_error), default=None)
+        return min(usable, key=lambda arm: arm.val_error, default=None)
 
     def best_result(self, treated: bool | None = None) -> Result | None:
         """The fold that validates best, of the best arm at the largest budget."""
         arm = self.best_arm(self.budgets[-1], treated)
-        return arm and min(arm.finished, key=lambda result: result.val_error)
+        return None if arm is None else min(arm.finished, key=lambda result: result.val_error)
 
     @cached_property
     def headlines(self) -> list[Comparison]:

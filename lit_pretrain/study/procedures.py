@@ -47,7 +47,8 @@ class Procedure:
         """The number of updates, given the batches in an epoch."""
         if self.supervised:
             return int(self.trainer.get("max_steps") or self.trainer["max_epochs"] * batches)
-        return batches * sum(plan["epochs"] for plan in self.model["init_args"]["layers"].values())
+        plans = self.model["init_args"]["layers"].values()
+        return sum(max(plan["epochs"] * batches, plan["min_steps"]) for plan in plans)
 
 
 def procedures_of(config: Config, method: str, network: str) -> list[Procedure]:

@@ -53,8 +53,10 @@ def interval(runs: Sequence[Run]) -> Interval:
     by_example = np.bincount(examples, weights=shares)
     shared = max(float(by_example @ by_example - shares @ shares), 0.0) / (count * (count - 1))
     variance = between + shared
+    # What no test example shows may still be true of 3 in every n (the rule of three).
+    unseen = 3 / len(by_example)
     if variance == 0:
-        return Interval(float(means.mean()), 0.0)
+        return Interval(float(means.mean()), unseen)
     freedom = variance**2 / (between**2 / (count - 1) + shared**2 / max(len(by_example) - 1, 1))
     quantile = float(stats.t.ppf((1 + CONFIDENCE) / 2, freedom))
-    return Interval(float(means.mean()), quantile * math.sqrt(variance))
+    return Interval(float(means.mean()), max(quantile * math.sqrt(variance), unseen))

@@ -52,11 +52,14 @@ def basis(findings: Findings) -> str:
     sizes, folds = findings.sizes, findings.design.folds
     tasks = len({cell.task for cell in findings.graph.cells})
     about, runs = ("about ", f" of {tasks} transitions") if tasks > 1 else ("", "")
+    failed = len(findings.failures)
+    note = f" {failed:,} of the runs failed, and are in no average." if failed else ""
     return (
         f"Besides the training labels, {about}{sizes['val']:,} labels went to validation, which "
         f"alone decides stopping and the best methods. Test errors are on {about}{sizes['test']:,} "
         f"examples, averaged over {folds} fold{'s' * (folds > 1)}{runs}. Each {CONFIDENCE:.0%} "
         "interval stands alone, and allows for the spread between runs and the finite test set."
+        f"{note}"
     )
 
 
