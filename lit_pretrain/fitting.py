@@ -49,7 +49,7 @@ def fit(parser: Parser, settings: Namespace, name: str) -> Run:
             return Run(out, "complete", read_json(out / folder.METRICS))
         resume = _resume_from(out, settings.ckpt_path)
         try:
-            training.train(stage, data, _writing_to(out, trainer), resume)
+            training.train(stage, data, writing_to(out, trainer), resume)
         except TrainingError:
             (out / folder.RESUME).unlink(missing_ok=True)  # Resuming would fail in the same way.
             raise
@@ -83,7 +83,8 @@ def _resume_from(out: Path, given: Path | None) -> Path | None:
     return path
 
 
-def _writing_to(out: Path, trainer: dict[str, Any]) -> dict[str, Any]:
+def writing_to(out: Path, trainer: dict[str, Any]) -> dict[str, Any]:
+    """The trainer's settings, with the logs, pictures, progress bar and saves of a run."""
     given = trainer["callbacks"] or []
     callbacks = list(given) if isinstance(given, list) else [given]
     if not any(isinstance(callback, Pictures) for callback in callbacks):

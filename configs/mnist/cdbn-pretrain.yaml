@@ -18,7 +18,8 @@ model:
         init: {distribution: uniform, scale: 0.01}
         epochs: 1
         optimizer: adam
-        lr: 0.002
+        lr: 0.0002
+        l2: 0.3
         schedule: linear
       conv2:
         layer:
@@ -34,8 +35,8 @@ model:
         init: {distribution: uniform, scale: 0.01}
         epochs: 1
         optimizer: adam
-        lr: 0.0005
+        lr: 0.0003
         schedule: linear
 data:
   class_path: MNIST
-  init_args: {batch_size: 32}
+  init_args: {batch_size: 16}

@@ -5,7 +5,7 @@ folds: 3
 
 networks:
   cdbn:
-    batch_size: 32
+    batch_size: 16
     layers:
       conv1:
         layer:
@@ -17,27 +17,34 @@ networks:
             hidden: NoisyReLU
             visible: {class_path: Gaussian, init_args: {sigma: 0.4, energy: denoising}}
         rule: {class_path: DenoisingScoreMatching, init_args: {noise: 0.4}}
-        epochs: 4
+        epochs: 3
         optimizer: adam
-        lr: 0.003
+        lr: 0.001
         schedule: linear
       conv2:
         layer:
           class_path: Convolutional
-          init_args: {filters: 32, kernel: 5, pool: 3, pool_stride: 2, hidden: NoisyReLU, visible: NoisyReLU}
-        epochs: 4
+          init_args:
+            filters: 32
+            kernel: 5
+            pool: 3
+            pool_stride: 2
+            hidden: NoisyReLU
+            visible: NoisyReLU
+        epochs: 3
         optimizer: adam
-        lr: 0.003
+        lr: 0.001
         schedule: linear
   pixels:
     layers: {}
 
+# Each learning rate is the one that validated best for the control that uses the recipe.
 recipes:
   plain:
     model:
       class_path: FineTuner
       init_args:
-        optimizer: {class_path: SGD, init_args: {lr: 0.02, momentum: 0.9}}
+        optimizer: {class_path: SGD, init_args: {lr: 0.01, momentum: 0.9}}
     steps: 300
     batch_size: 25
     callbacks:

@@ -54,7 +54,7 @@ class Part(nn.Module):
             name: Part.rebuild(value)
             if isinstance(value, dict) and "class_path" in value
             else value
-            for name, value in description["init_args"].items()
+            for name, value in description.get("init_args", {}).items()
         }
         return known[path](**settings)
 

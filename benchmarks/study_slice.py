@@ -1,0 +1,103 @@
+"""A slice of `white/llr` as a study, against the same stages one `fit` at a time.
+
+The baseline validates in full at each check. It is spared what a user's script would also pay: it
+starts no new processes, reads the data once, and runs each shared stage once.
+"""
+
+import argparse
+import json
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import torch
+import yaml
+from interleave import interleave, report, whole
+from pytorch_lightning import Callback, LightningModule, Trainer
+
+from lit_pretrain import configs, training
+from lit_pretrain.callbacks import Rollback
+from lit_pretrain.layers import Network
+from lit_pretrain.study import command, study_parser, worker
+from lit_pretrain.study.graph import Graph, Node
+
+
+class PlainRollback(Callback):
+    """Counts the errors on every validation example at every check."""
+
+    def __init__(self, every: int, inputs: torch.Tensor, labels: torch.Tensor) -> None:
+        self.every, self.inputs, self.labels, self.fewest = every, inputs, labels, len(labels)
+
+    def on_train_start(self, trainer: Trainer, module: Any) -> None:
+        self.inputs = module.frozen_part(module.network, self.inputs)
+
+    @torch.no_grad()
+    def on_train_batch_end(self, trainer: Trainer, module: Any, *_: Any) -> None:
+        if trainer.global_step % self.every == 0 or trainer.is_last_batch:
+            model = module.trained_part(module.network)
+            logits = torch.cat([model(chunk) for chunk in self.inputs.split(1000)])
+            errors = int((logits.argmax(1) != self.labels).sum())
+            if errors <= self.fewest:
+                self.fewest, self.best = errors, _weights(module)
+
+
+def _weights(module: LightningModule) -> dict[str, torch.Tensor]:
+    return {name: tensor.clone() for name, tensor in module.state_dict().items()}
+
+
+def one_at_a_time(graph: Graph) -> None:
+    last: dict[Node, Network] = {}
+    for node in graph.nodes.values():
+        procedure = node.procedure
+        data = graph.bank.get(node.task, node.draw)
+        data = data.variant(batch_size=procedure.batch_size, shuffle=procedure.shuffle)
+        stage, trainer = worker.build(procedure, graph.config["data"])
+        if node.parent is not None:
+            stage.start_from(last[node.parent])
+        callbacks = [c for c in trainer["callbacks"] if not isinstance(c, Rollback)]
+        if node.scored:
+            every = next(c.every for c in trainer["callbacks"] if isinstance(c, Rollback))
+            val = data.split("val")
+            callbacks.append(PlainRollback(every, val.inputs(), val.labels))
+        settings = trainer | training.SILENT | {"callbacks": callbacks, "accelerator": "cpu"}
+        training.train(stage, data, settings)
+        last[node] = Network.rebuild(stage.network.describe(), stage.network.state_dict())
+        if node.scored:
+            stage.load_state_dict(callbacks[-1].best)
+            for split in ("val", "test", "train"):
+                training.logits(stage.network, data.split(split))
+
+
+def as_a_study(graph: Graph) -> None:
+    with tempfile.TemporaryDirectory() as out:
+        command.run(graph, Path(out))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--root", default="data", help="The folder that holds MNIST.")
+    parser.add_argument("--pairs", type=int, default=3, help="Each is two transitions.")
+    parser.add_argument("--topology", default="50-50-200")
+    parser.add_argument("--labels", type=int, default=22530, help="The last increment.")
+    parser.add_argument("--rounds", type=int, default=1)
+    options = parser.parse_args()
+    pairs = yaml.safe_load(configs.find("white/llr").read_text())["transitions"]["pairs"]
+    study = study_parser()
+    flags = {
+        "config": "white/llr",
+        "data.root": options.root,
+        "accelerator": "cpu",
+        "topologies": f"[{options.topology}]",
+        "labels": f"[{options.labels}]",
+        "transitions.pairs": json.dumps(pairs[: options.pairs]),
+    }
+    graph = command.plan(study, study.read([f"--{key}={value}" for key, value in flags.items()]))
+    rivals = {
+        "study": whole(lambda: as_a_study(graph)),
+        "one fit at a time": whole(lambda: one_at_a_time(graph)),
+    }
+    report(interleave(rivals, options.rounds, warm_up=False), "study", torch.get_num_threads())
+
+
+if __name__ == "__main__":
+    main()
