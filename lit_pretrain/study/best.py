@@ -37,6 +37,6 @@ def fit_config(node: Node, graph: Graph, store: Store) -> Config:
     return {
         "seed_everything": draw.seed,
         "model": procedure.model | {"init_args": model},
-        "data": data | {"init_args": data["init_args"] | settings},
+        "data": data | {"init_args": data.get("init_args", {}) | settings},
         "trainer": procedure.trainer,
     }

@@ -7,10 +7,10 @@ import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 
 from lit_pretrain import identity
-from lit_pretrain.layers import RBM, Network
+from lit_pretrain.layers import Dense, Network
 from lit_pretrain.layers.part import Shape
 from lit_pretrain.study.graph import Graph, Node
 from lit_pretrain.study.procedures import Procedure
@@ -47,8 +47,8 @@ def waves(graph: Graph) -> list[list[Job]]:
     """Each wave needs only earlier ones, and has its longest jobs first."""
     depths: dict[Node | None, int] = {None: -1}
     alike: dict[tuple[int, Hashable], list[Chain]] = defaultdict(list)
-    for node in filter(_is_stored, graph.nodes.values()):
-        chain = _chain_to(node)
+    for node in filter(partial(_is_stored, graph), graph.nodes.values()):
+        chain = _chain_to(graph, node)
         depths[node] = depths[chain[0].parent] + 1
         alike[depths[node], _shape(graph, chain)].append(chain)
     packed: dict[int, list[Job]] = defaultdict(list)
@@ -57,13 +57,16 @@ def waves(graph: Graph) -> list[list[Job]]:
     return [sorted(packed[depth], key=lambda job: -job.steps) for depth in sorted(packed)]
 
 
-def _is_stored(node: Node) -> bool:
-    return node.scored or len(node.children) != 1 or not node.procedure.supervised
+def _is_stored(graph: Graph, node: Node) -> bool:
+    if node.scored or len(node.children) != 1 or not node.procedure.supervised:
+        return True
+    # The config in `best/` names the weights that its model started from.
+    return node.children[0].scored and graph.design.transitions is None
 
 
-def _chain_to(end: Node) -> Chain:
+def _chain_to(graph: Graph, end: Node) -> Chain:
     chain = [end]
-    while chain[0].parent is not None and not _is_stored(chain[0].parent):
+    while chain[0].parent is not None and not _is_stored(graph, chain[0].parent):
         chain.insert(0, chain[0].parent)
     return chain
 
@@ -101,6 +104,8 @@ def _is_replicable(procedure: Procedure) -> bool:
 
 @cache
 def _weights(procedure: Procedure, shape: Shape) -> int:
+    """Of a replicable procedure, whose layers are all dense."""
     entries = procedure.model["init_args"]["layers"]
-    layers = {name: RBM.rebuild(entry.get("layer", entry)) for name, entry in entries.items()}
+    settings = {name: entry.get("layer", entry)["init_args"] for name, entry in entries.items()}
+    layers = {name: Dense(layer["size"]) for name, layer in settings.items()}
     return 1 + sum(weight.numel() for weight in Network(shape, layers).parameters())

@@ -56,7 +56,9 @@ class Scheduler:
             stack.enter_context(Client(self.design.dask))  # type: ignore[no-untyped-call]
         except (OSError, ValueError) as error:
             raise ConfigError(f"Can't reach Dask at {self.design.dask}: {error}") from None
-        return joblib.Parallel(-1, backend="dask", return_as="generator_unordered", batch_size=1)
+        # `Parallel` doesn't know this back end by name until `parallel_config` has registered it.
+        stack.enter_context(joblib.parallel_config("dask"))
+        return joblib.Parallel(-1, return_as="generator_unordered", batch_size=1)
 
     def _orders(self, wave: list[Job]) -> Iterator[Order]:
         """Made as workers ask for them, so that few weights are in memory at once."""
