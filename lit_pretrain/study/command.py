@@ -11,11 +11,12 @@ from lit_pretrain.errors import TrainingError
 from lit_pretrain.parsing import Parser, as_yaml
 from lit_pretrain.runs import folder
 from lit_pretrain.runs.files import write_text
-from lit_pretrain.study import results, verdict, worker
+from lit_pretrain.study import results, verdict
 from lit_pretrain.study.best import BEST, write_best
 from lit_pretrain.study.design import Design
 from lit_pretrain.study.findings import Findings
 from lit_pretrain.study.graph import Graph
+from lit_pretrain.study.rehearsal import rehearse
 from lit_pretrain.study.report import write_report
 from lit_pretrain.study.scheduler import Scheduler
 from lit_pretrain.study.store import Store
@@ -53,10 +54,7 @@ def plan(parser: Parser, settings: Namespace) -> Graph:
     built = parser.build(settings)
     design = Design(**{field.name: getattr(built, field.name) for field in fields(Design)})
     graph = Graph(design, parser.plain(settings), settings.seed_everything)
-    roots = {node.procedure.key: node for node in graph.nodes.values() if node.parent is None}
-    for node in roots.values():
-        stage, _ = worker.build(node.procedure, graph.config["data"])
-        stage.prepare(graph.bank.get(node.task, node.draw))
+    rehearse(graph)
     return graph
 
 

@@ -147,6 +147,12 @@ class Design:
             self.data.labels is None and self.data.fold == 0,
             "A study sets the data's labels and fold itself. Use --labels and --folds.",
         )
+        require(
+            self.transitions is None or self.transitions.pairs,
+            "transitions needs at least one pair of a source and a target.",
+        )
+        for name, stack in self.networks.items():
+            require(stack.batch_size >= 1, f"Network {name} needs a batch_size of 1 or more.")
         for name in self.topologies or ():
             _known("network", name, self.networks)
         for name in [name for pair in self.contrasts or () for name in pair]:
@@ -178,8 +184,18 @@ class Design:
                     _known("recipe", recipe, self.recipes)
                     require(
                         isinstance(self.recipes[recipe].model, kind),
-                        f"In method {name}, the model of recipe {recipe} must be a {kind.__name__}.",
+                        f"In method {name}, recipe {recipe}'s model must be a {kind.__name__}.",
                     )
+        pretraining = [index for index, step in enumerate(method.stages) if step.pretrain]
+        for step in method.stages[: max(pretraining, default=0)]:
+            require(
+                not (step.finetune or step.probe),
+                f"Method {name} is out of order: a network with a head can't be pretrained.",
+            )
+            require(
+                "head" not in (step.reinitialise or ()),
+                f"Method {name} has no head to reinitialise before it pretrains.",
+            )
         for network in self.networks_of(name):
             _known("network", network, self.networks)
             for layer in [layer for step in method.stages for layer in step.reinitialise or ()]:
@@ -191,6 +207,7 @@ def _check_recipe(name: str, recipe: Recipe) -> None:
     require(
         len(lengths) == 1 and lengths[0] >= 1, f"Recipe {name} needs steps or epochs, not both."
     )
+    require(recipe.batch_size >= 1, f"Recipe {name} needs a batch_size of 1 or more.")
     model = recipe.model
     require(
         (model.layer_patterns, model.preprocessing_patterns, model.pretrained) == (None,) * 3,
