@@ -12,7 +12,7 @@ from typing import Any
 
 TRAINING_PACKAGES = ("layers", "rules", "modules", "callbacks", "datamodules")
 TRAINING_MODULES = ("noise", "training", "study/worker")
-LIBRARIES = ("lit_pretrain", "torch", "pytorch_lightning")
+LIBRARIES = ("lit_pretrain", "torch", "pytorch_lightning", "lightning_fabric")
 
 # Where things are kept, and what is shown. The data is known by its fingerprint instead.
 INCIDENTAL = frozenset({
@@ -31,7 +31,7 @@ def config_hash(config: Any) -> str:
 
 def code_hash(config: Any) -> str:
     """Of our training code, and of the files that define the user's classes in the config."""
-    own = sorted({part["class_path"].rpartition(".")[0] for part in objects(config)})
+    own = sorted({name for part in objects(config) for name in _modules(part["class_path"])})
     theirs = [name for name in own if name.partition(".")[0] not in LIBRARIES]
     return hash_of([_our_code(), *(_source(name) for name in theirs)])
 
@@ -70,6 +70,15 @@ def _our_code() -> str:
 
 def _hash_files(paths: Iterable[Path]) -> str:
     return hash_of([path.read_text(encoding="utf-8") for path in paths])
+
+
+def _modules(class_path: str) -> set[str]:
+    """The module that the path names and, for a user's class, those of its base classes."""
+    module, _, name = class_path.rpartition(".")
+    if module.partition(".")[0] in LIBRARIES:
+        return {module}
+    bases = getattr(getattr(sys.modules.get(module), name, None), "__mro__", ())
+    return {module} | ({base.__module__ for base in bases} - sys.stdlib_module_names)
 
 
 def _source(module: str) -> str:

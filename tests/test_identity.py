@@ -29,3 +29,24 @@ def test_a_users_source_counts(tmp_path, monkeypatch):
         hashes.add(code_hash(model(rule={"class_path": "own_rule.Rule"})))
         del sys.modules["own_rule"]
     assert len(hashes) == 2
+
+
+def test_the_source_of_a_users_base_class_counts(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "own_child.py").write_text("from own_base import Base\nclass Rule(Base): pass\n")
+    hashes = set()
+    for rate in (1, 10):
+        (tmp_path / "own_base.py").write_text(f"class Base:\n    rate = {rate}\n")
+        import_module("own_child")
+        hashes.add(code_hash(model(rule={"class_path": "own_child.Rule"})))
+        del sys.modules["own_child"], sys.modules["own_base"]
+    assert len(hashes) == 2
+
+
+def test_a_method_named_like_a_path_setting_counts():
+    studies = [{"methods": {"pretrained": {"stages": [step]}}} for step in ("a", "b")]
+    assert config_hash(studies[0]) != config_hash(studies[1])
+
+
+def test_our_own_classes_are_all_in_one_hash():
+    assert code_hash(model(rule={"class_path": "torch.optim.SGD"})) == code_hash({})
