@@ -31,9 +31,7 @@ def interleave(rivals: Mapping[str, Timed], rounds: int, warm_up: bool) -> dict[
 
 def report(seconds: Mapping[str, list[float]], ours: str, threads: int) -> None:
     """Each rival's time, and the median of its ratios to ours within a round."""
-    print(
-        f"{platform.machine()}, {threads} of {os.cpu_count()} cores, torch {torch.__version__}"
-    )
+    print(f"{platform.machine()}, {threads} of {os.cpu_count()} cores, torch {torch.__version__}")
     for name, times in seconds.items():
         ratios = [theirs / own for theirs, own in zip(times, seconds[ours], strict=True)]
         print(

@@ -118,6 +118,7 @@ class Network(nn.Module):
     def with_new_bottom(self, input_shape: Sequence[int]) -> "Network":
         """A stack for input of another shape, which keeps all layers but the lowest."""
         resized = Network(input_shape, self.layers, self.preprocessing_steps)
+        resized.to(next(self.parameters()).dtype)
         bottom, *upper = self.layers
         for name in upper:
             old, new = self.layers[name], resized.layers[name]

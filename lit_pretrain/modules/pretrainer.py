@@ -23,6 +23,9 @@ from lit_pretrain.noise import Noise
 from lit_pretrain.rules import ClosedFormRule, ContrastiveDivergence, GradientRule, Rule
 from lit_pretrain.rules.rule import Statistics
 
+# Lightning puts 1000 in place of a missing limit before a module can look.
+UNSET_EPOCHS = (None, -1, 1000)
+
 
 class Pretrainer(Stage):
     """Trains each layer without labels on the output of the frozen layers below it.
@@ -149,7 +152,7 @@ class Pretrainer(Stage):
         rule = self.rule_of[name]
         if isinstance(rule, GradientRule):
             self._trained = rule.trained_parameters(self.network.layers[name])
-        reused = depth > 0 or (len(self.network.preprocessing) > 0 and self.plans[name].epochs > 1)
+        reused = depth > 0 or (len(self.network.preprocessing) > 0 and self.epochs[name] > 1)
         self._cached = reused and self.serve_transformed(
             lambda network, inputs: network.input_to(name, inputs), self.cache_bytes
         )
@@ -224,7 +227,7 @@ class Pretrainer(Stage):
             batches = len(self.trainer.datamodule.train_dataloader())  # type: ignore[attr-defined]
             self._set_timetable({n: plan.epochs_of(batches) for n, plan in self.plans.items()})
         needed = len(self.timetable)
-        limit = needed if loop.max_epochs in (None, -1) else min(loop.max_epochs or 0, needed)
+        limit = needed if loop.max_epochs in UNSET_EPOCHS else min(loop.max_epochs or 0, needed)
         missed = self.plans.keys() - {name for name, _ in self.timetable[:limit]}
         require(
             not missed,

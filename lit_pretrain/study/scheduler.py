@@ -1,10 +1,12 @@
 """Runs a study's unfinished jobs through joblib, wave by wave."""
 
+import math
 from collections.abc import Iterator
 from contextlib import ExitStack
 
 import joblib
 import torch
+from joblib.externals.loky import process_executor
 from tqdm.auto import tqdm
 
 from lit_pretrain.callbacks.progress import refresh_seconds
@@ -47,7 +49,9 @@ class Scheduler:
     def _parallel(self, stack: ExitStack, most_jobs: int) -> joblib.Parallel:
         if self.design.dask is None:
             workers = min(self.design.workers or self._gpus or joblib.cpu_count(), most_jobs)
-            return joblib.Parallel(workers, return_as="generator_unordered", batch_size=1)
+            return joblib.Parallel(
+                workers, return_as="generator_unordered", batch_size=1, initializer=_let_worker_grow
+            )
         try:
             from dask.distributed import Client
         except ImportError:
@@ -97,6 +101,11 @@ class Scheduler:
             self.store.put(outcome)
         else:
             self.failures[outcome.key] = outcome.failure
+
+
+def _let_worker_grow() -> None:
+    """joblib takes 300 MB of growth for a leak, and would restart workers again and again."""
+    process_executor._MAX_MEMORY_LEAK_SIZE = math.inf
 
 
 def _progress_bar(steps: int) -> tqdm:
