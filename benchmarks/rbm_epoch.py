@@ -20,6 +20,8 @@ from lit_pretrain import fitting, training
 from lit_pretrain.parsing import stage_parser
 
 HIDDEN, BATCH = 500, 128
+# Both peers sample the visible units, where our default takes their mean.
+SAMPLED = "--model.layers.h1.rule.reconstruction=sample"
 
 
 class Stopwatch(Callback):
@@ -32,14 +34,14 @@ class Stopwatch(Callback):
         self.seconds = time.perf_counter() - self.started
 
 
-def build(root: str) -> Any:
+def build(root: str, *options: str) -> Any:
     parser = stage_parser()
     flags = ["--data.root", root, "--model.layers.h1.epochs=1", "--trainer.accelerator=cpu"]
-    return parser.build(parser.read(["--config", "mnist/rbm", *flags]))
+    return parser.build(parser.read(["--config", "mnist/rbm", *flags, *options]))
 
 
-def ours(root: str) -> float:
-    built, stopwatch = build(root), Stopwatch()
+def ours(root: str, *options: str) -> float:
+    built, stopwatch = build(root, *options), Stopwatch()
     with tempfile.TemporaryDirectory() as out:
         trainer = fitting.writing_to(Path(out), vars(built.trainer) | {"callbacks": [stopwatch]})
         training.train(built.model, built.data, trainer)
@@ -80,6 +82,7 @@ def main() -> None:
     images = build(options.root).data.split("unlabelled").inputs().flatten(1)
     rivals = {
         "lit-pretrain": lambda: ours(options.root),
+        "  with sampled visibles": lambda: ours(options.root, SAMPLED),
         "five bare products": lambda: bare_products(images),
         "scikit-learn BernoulliRBM": whole(lambda: scikit_learn(images)),
         "learnergy RBM": whole(lambda: learnergy(images)),

@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Generator, Tensor
 
+LARGE_DRAW = 2**15
+
 
 def derive_seed(*parts: object) -> int:
     """A seed that depends on every part, and is the same in every process."""
@@ -40,7 +42,11 @@ class Noise:
 
     def uniform(self, like: Tensor) -> Tensor:
         """Uniform on [0, 1)."""
-        return self._draw(like, Tensor.uniform_)
+        is_large = like.numel() >= LARGE_DRAW * len(self.seeds)
+        if not is_large or like.ndim != 2 + (len(self.seeds) > 1):
+            return self._draw(like, Tensor.uniform_)
+        # Large batches leave a dense layer column by column, so their noise is laid out alike.
+        return self._draw(like.mT, Tensor.uniform_).mT
 
     def normal(self, like: Tensor) -> Tensor:
         """Standard normal."""

@@ -5,7 +5,7 @@ model:
     layers:
       h1:
         layer: {class_path: Dense, init_args: {size: 500}}
-        rule: {class_path: ContrastiveDivergence, init_args: {steps: 1, reconstruction: sample}}
+        rule: {class_path: ContrastiveDivergence, init_args: {steps: 1}}
         epochs: 10
         lr: 0.05
         l2: 0.0001

@@ -13,7 +13,7 @@ methods:
   reuse: {stages: [pretrain: source, finetune: plain]}
   pretrained: {stages: [pretrain: train, finetune: plain]}
   scratch: {stages: [finetune: plain]}
-  linear: {network: pixels, stages: [finetune: plain]}
+  linear: {network: pixels, stages: [finetune: softmax]}
   strong-llr: {network: relu, stages: [pretrain: source, reinitialise: [h1], finetune: strong]}
   strong-reuse: {network: relu, stages: [pretrain: source, finetune: strong]}
   strong-pretrained: {network: relu, stages: [pretrain: train, finetune: strong]}
@@ -57,13 +57,14 @@ networks:
         layer: {class_path: Dense, init_args: {size: 200, visible: NoisyReLU, hidden: NoisyReLU}}
   pixels: {preprocessing: [Standardisation], layers: {}}
 
+# The learning rates were chosen on the validation data of two other transitions.
 recipes:
   plain: &plain
     model:
       class_path: FineTuner
       init_args: &adamw
         statistics: train
-        optimizer: {class_path: AdamW, init_args: {lr: 0.003, weight_decay: 0.05}}
+        optimizer: {class_path: AdamW, init_args: {lr: 0.01, weight_decay: 0.05}}
         schedule: one_cycle
         label_smoothing: 0.1
     steps: 2000
@@ -77,6 +78,13 @@ recipes:
       init_args:
         <<: *adamw
         augmentation: {rotation: 12, scale: 0.12, shear: 10, shift: 0.06}
+  softmax:
+    <<: *plain
+    model:
+      class_path: FineTuner
+      init_args:
+        <<: *adamw
+        optimizer: {class_path: AdamW, init_args: {lr: 0.003, weight_decay: 0.05}}
 
 transitions:
   both_ways: true

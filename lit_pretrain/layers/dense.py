@@ -11,6 +11,9 @@ from lit_pretrain.layers.part import Shape
 from lit_pretrain.layers.rbm import RBM
 from lit_pretrain.layers.units import Units
 
+# From this many examples, a product is faster with the weight on the left.
+LARGE_BATCH = 64
+
 
 class Dense(RBM):
     """Every hidden unit sees the whole input, flattened. The weight is (hidden, visible).
@@ -56,7 +59,9 @@ class Dense(RBM):
 def affine(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     """`F.linear`, which also takes a leading replica axis on every argument."""
     if weight.ndim == 2:
-        return F.linear(inputs, weight, bias)
+        if bias is None or inputs.ndim != 2 or len(inputs) < LARGE_BATCH:
+            return F.linear(inputs, weight, bias)
+        return torch.addmm(bias.unsqueeze(1), weight, inputs.T).T
     # With the weight on the left, its gradient needs no copy, and shared inputs take one product.
     on_left = torch.is_grad_enabled() or inputs.stride(-1) != 1 or inputs.ndim == 2
     product = (weight @ inputs.mT).mT if on_left else inputs @ weight.mT

@@ -64,7 +64,7 @@ class Network(nn.Module):
             raise DataError(f"The model takes floats (images in [0, 1]), not {inputs.dtype}.")
         features = self.features(inputs)
         outputs: Tensor = features if self.head is None else self.head(features)
-        return outputs
+        return outputs.contiguous()
 
     def preprocess(self, inputs: Tensor) -> Tensor:
         prepared: Tensor = self.preprocessing(inputs.to(next(self.parameters())))

@@ -130,12 +130,12 @@ class RBM(Part, ABC):
         # Scaling the hidden states spares two passes over a matrix the size of the weights.
         scale = share * weight_gain
         weight = self.correlate(v0, h0 * -scale, onto=self.correlate(v1, h1 * scale))
-        hidden_bias = (self.total(h1) - self.total(h0)) * (share * bias_gain)
-        slope = self.total(units.energy_slope(v0, bias) - units.energy_slope(v1, bias))
+        hidden_gap = self.total(h1).sub_(self.total(h0)).mul_(share * bias_gain)
+        visible_gap = self.total(v1).sub_(self.total(v0)).mul_(share / units.sigma**2)
         gradients = {
             "weight": weight,
-            "hidden_bias": hidden_bias.view_as(self.hidden_bias),
-            "visible_bias": (slope * share).view_as(bias),
+            "hidden_bias": hidden_gap.view_as(self.hidden_bias),
+            "visible_bias": visible_gap.view_as(bias),
         }
         if isinstance(units, Gaussian) and units.log_sigma is not None:
             # Each term of the energy is a power of σ, and linear in the parameter that it scales.

@@ -42,21 +42,17 @@ class Units(Part, ABC):
     def sample_around(self, mean: Tensor, noise: Noise) -> Tensor:
         """A random state with the given noise-free activation."""
 
-    def sample(self, field: Tensor, noise: Noise) -> Tensor:
-        """A random state, given the field."""
-        return self.sample_around(self.mean(field), noise)
+    def sample(self, field: Tensor, noise: Noise, mean: Tensor | None = None) -> Tensor:
+        """A random state, given the field. Passing its `mean` saves computing that again."""
+        return self.sample_around(self.mean(field) if mean is None else mean, noise)
 
     @abstractmethod
     def log_partition(self, field: Tensor) -> Tensor:
         """What each hidden unit takes off the free energy. Its derivative is `mean`."""
 
     def energy(self, state: Tensor, bias: Tensor) -> Tensor:
-        """What each visible unit adds to the energy on its own."""
+        """What each visible unit adds on its own. Its only term in both is −bias·state / σ²."""
         return (state / 2 - bias) * state
-
-    def energy_slope(self, state: Tensor, bias: Tensor) -> Tensor:
-        """The derivative of `energy` by the bias."""
-        return -state
 
     def stuck(self, mean: Tensor) -> Tensor:
         """Where a unit is switched off or saturated, and so passes no gradient."""
@@ -104,7 +100,7 @@ class NoisyReLU(Units):
     def mean(self, field: Tensor) -> Tensor:
         return field.relu()
 
-    def sample(self, field: Tensor, noise: Noise) -> Tensor:
+    def sample(self, field: Tensor, noise: Noise, mean: Tensor | None = None) -> Tensor:
         return torch.addcmul(field, noise.normal(field), field.sigmoid().sqrt()).relu_()
 
     def sample_around(self, mean: Tensor, noise: Noise) -> Tensor:
@@ -171,9 +167,6 @@ class Gaussian(Units):
     def energy(self, state: Tensor, bias: Tensor) -> Tensor:
         unscaled = (state - bias).square() / 2 if self.centred else super().energy(state, bias)
         return unscaled / self.sigma**2
-
-    def energy_slope(self, state: Tensor, bias: Tensor) -> Tensor:
-        return (bias - state if self.centred else -state) / self.sigma**2
 
     def complaint(self, low: float, high: float, scale: float) -> str | None:
         if scale > LARGEST_SCALE * max(self.initial_sigma, 1.0):

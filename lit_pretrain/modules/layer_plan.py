@@ -4,7 +4,6 @@ import math
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from torch import nn
 from torch.optim import SGD, Adam, Optimizer
 
 from lit_pretrain.errors import require
@@ -58,16 +57,20 @@ class LayerPlan:
         return max(self.epochs, math.ceil(self.min_steps / batches))
 
     def make_optimizer(self, layer: RBM, rule: Rule) -> Optimizer:
+        shared = list(layer.visible.parameters())
+        apart = {layer.weight, *shared}
+        rest = [p for p in (*layer.parameters(), *rule.parameters()) if p not in apart]
+        # One σ collects the gradient of every visible unit, which only Adam makes up for.
+        shared_lr = self.lr / (layer.visible_bias.numel() if self.optimizer == "sgd" else 1)
         groups: list[dict[str, Any]] = [
-            self._group(layer, parameter) for parameter in (*layer.parameters(), *rule.parameters())
+            {"params": parameters, "lr": lr, "initial_lr": lr, "weight_decay": decay}
+            for parameters, lr, decay in [
+                ([layer.weight], self.lr, self.l2),
+                (rest, self.lr, 0.0),
+                (shared, shared_lr, 0.0),
+            ]
+            if parameters
         ]
         if self.optimizer == "adam":
             return fuse(Adam(groups, betas=(self.momentum, 0.999)))
         return fuse(SGD(groups, momentum=self.momentum))
-
-    def _group(self, layer: RBM, parameter: nn.Parameter) -> dict[str, Any]:
-        lr = self.lr
-        if self.optimizer == "sgd" and any(parameter is p for p in layer.visible.parameters()):
-            lr /= layer.visible_bias.numel()  # One σ collects the gradient of every visible unit.
-        decay = self.l2 if parameter is layer.weight else 0.0
-        return {"params": [parameter], "lr": lr, "initial_lr": lr, "weight_decay": decay}

@@ -45,11 +45,14 @@ class ContrastiveDivergence(GradientRule):
         def thinned(hidden: Tensor) -> Tensor:
             return hidden if mask is None else hidden * mask
 
-        data = visible, thinned(layer.hidden.mean(field))
+        mean = layer.hidden.mean(field)
+        data = visible, thinned(mean)
         for _ in range(self.steps):
-            fantasy = self._reconstruct(layer, thinned(layer.hidden.sample(field, noise)), noise)
+            hidden = layer.hidden.sample(field, noise, mean)
+            fantasy = self._reconstruct(layer, thinned(hidden), noise)
             field = layer.hidden_field(fantasy)
-        return layer.contrast(data, (fantasy, thinned(layer.hidden.mean(field))))
+            mean = layer.hidden.mean(field)
+        return layer.contrast(data, (fantasy, thinned(mean)))
 
     def _reconstruct(self, layer: RBM, hidden: Tensor, noise: Noise) -> Tensor:
         if self.reconstruction == "mean":

@@ -61,10 +61,11 @@ def test_the_mean_is_the_derivative_of_the_log_partition(kind):
 @pytest.mark.parametrize(
     "units", [Bernoulli(), NoisyReLU(), Gaussian(0.4), Gaussian(0.4, energy="denoising")]
 )
-def test_the_energy_slope_is_the_energys_derivative_by_the_bias(units):
+def test_the_bias_meets_the_state_only_in_their_scaled_product(units):
     bias = torch.randn_like(FIELD, requires_grad=True)
-    (slope,) = torch.autograd.grad(units.energy(FIELD, bias).sum(), bias)
-    assert_close(units.energy_slope(FIELD, bias), slope)
+    gap = units.energy(FIELD, bias) - units.energy(0 * FIELD, bias)
+    (slope,) = torch.autograd.grad(gap.sum(), bias)
+    assert_close(slope, -FIELD / units.sigma**2)
 
 
 @every_kind

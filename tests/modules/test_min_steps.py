@@ -22,3 +22,10 @@ def test_it_counts_the_batches_of_the_split_in_training(pretrainer, train, toy, 
     layers = watch("on_train_batch_end", lambda module: module.layer_name)
     train(pretrainer({"min_steps": 5}, split="train"), toy(labels=20), layers)
     assert layers.seen == ["h1"] * 5 + ["h2"] * 5
+
+
+def test_lightnings_default_of_1000_epochs_cuts_no_layer_short(train, toy, watch):
+    layers = watch("on_train_batch_end", lambda module: module.layer_name)
+    plans = {"h1": LayerPlan(Dense(2), min_steps=1001)}
+    train(Pretrainer(plans, split="train"), toy(labels=20), layers)
+    assert len(layers.seen) == 1001
