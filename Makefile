@@ -7,7 +7,7 @@ demo: .venv/.base
 	$(BIN)/lit-pretrain compare
 
 test: .venv/.dev
-	$(BIN)/pytest -q -n 2
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile
 
 # mypy can't follow the package-dir mapping, so it reads the package as a wheel lays it out.
 lint: .venv/.dev

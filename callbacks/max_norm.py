@@ -1,5 +1,3 @@
-from typing import Any
-
 import torch
 from pytorch_lightning import Callback, LightningModule, Trainer
 
@@ -25,9 +23,14 @@ class MaxNorm(Callback):
         for name in self.layers or ():
             require(name in known, f"No layer is named {name}. The network has {', '.join(known)}.")
 
-    @torch.no_grad()
-    def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, *_: Any) -> None:
+    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        # As part of the step, so that no other callback ever sees weights beyond the limit.
         stage = needs(self, Stage, pl_module)
+        for optimizer in trainer.optimizers:
+            optimizer.register_step_post_hook(lambda *_: self._shrink(stage))
+
+    @torch.no_grad()
+    def _shrink(self, stage: Stage) -> None:
         for name, layer in stage.network.layers.items():
             waiting = isinstance(stage, Pretrainer) and name != stage.layer_name
             if name in (self.layers or [name]) and layer.weight.requires_grad and not waiting:

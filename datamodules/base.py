@@ -12,7 +12,7 @@ from pytorch_lightning import LightningDataModule
 
 from lit_pretrain.datamodules.examples import EVALUATION_BATCH, Examples, interleave
 from lit_pretrain.datamodules.loader import Loader, permutation
-from lit_pretrain.errors import ConfigError, require
+from lit_pretrain.errors import ConfigError, DataError, require
 from lit_pretrain.noise import derive_seed
 
 Split = Literal["unlabelled", "train", "increment", "source", "mixed", "val", "test"]
@@ -36,6 +36,15 @@ class Dataset:
     test: Examples
     unlabelled: Examples | None = None
     source: Examples | None = None
+
+    def __post_init__(self) -> None:
+        for name, part in (("pool", self.pool), ("val", self.val), ("test", self.test)):
+            strays = part.labels[(part.labels < -1) | (part.labels >= len(self.classes))]
+            if len(strays):
+                raise DataError(
+                    f"With {len(self.classes)} classes, labels run from 0 to "
+                    f"{len(self.classes) - 1}, but {name} has the label {int(strays[0])}."
+                )
 
 
 class DataModule(LightningDataModule, ABC):
@@ -96,6 +105,13 @@ class DataModule(LightningDataModule, ABC):
     def task(self) -> object:
         """Sets this task's randomness apart from that of others with the same seed and fold."""
         return None
+
+    @property
+    def fingerprint(self) -> str:
+        """Of all that `load` read, here and for the source."""
+        parts = [part for part in vars(self.dataset).values() if isinstance(part, Examples)]
+        source = "" if self.source is None else self.source.fingerprint
+        return "".join(part.fingerprint for part in parts) + source
 
     def variant(self, **settings: int | bool | None) -> Self:
         """A copy with other labels, fold, batch size or seed, which shares the loaded data."""

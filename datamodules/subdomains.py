@@ -1,4 +1,5 @@
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -16,6 +17,7 @@ class Subdomains(DataModule):
         target_classes: The names of the classes to tell apart.
         source_classes: The names of the source's classes. By default, all the others.
         per_class: How many training examples to take of each class, from the start of the data.
+        root: Where `whole` keeps its files, in place of its own setting.
     """
 
     def __init__(
@@ -24,10 +26,18 @@ class Subdomains(DataModule):
         target_classes: Sequence[int | str] = (),
         source_classes: Sequence[int | str] | None = None,
         per_class: int | None = None,
+        root: str | Path | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         require(per_class is None or per_class >= 1, "per_class must be 1 or more.")
+        require(
+            self.source is None or not source_classes,
+            "The source is either other data or some of the classes. Leave out one of the two.",
+        )
+        if root is not None:
+            require(hasattr(whole, "root"), f"{type(whole).__name__} has no root to set.")
+            vars(whole)["root"] = Path(root).expanduser()
         self.whole, self.per_class = whole, per_class
         self.target_classes = [str(name) for name in target_classes]
         self._source_classes = source_classes

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from jsonargparse import Namespace
 from pytorch_lightning import LightningDataModule, seed_everything
@@ -53,13 +53,21 @@ def fit(parser: Parser, settings: Namespace, name: str) -> Run:
         except TrainingError:
             (out / folder.RESUME).unlink(missing_ok=True)  # Resuming would fail in the same way.
             raise
-        metrics = training.evaluate(stage.network, data, "val", trainer["accelerator"])
-        if stage.network.classes and settings.test_at_end:
-            metrics |= training.evaluate(stage.network, data, "test", trainer["accelerator"])
-        write_json(out / folder.METRICS, metrics)
-        checkpoint.save(stage.network, out / checkpoint.MODEL)
-        (out / folder.RESUME).unlink(missing_ok=True)
+        metrics: dict[str, float] = {}
+        try:
+            for split in _splits_to_score(stage, settings.test_at_end):
+                metrics |= training.evaluate(stage.network, data, split, trainer["accelerator"])
+        finally:  # Training has finished, and a fault in scoring must not lose its model.
+            write_json(out / folder.METRICS, metrics)
+            checkpoint.save(stage.network, out / checkpoint.MODEL)
+            (out / folder.RESUME).unlink(missing_ok=True)
     return Run(out, "resumed" if resume else "finished", metrics)
+
+
+def _splits_to_score(stage: Stage, test: bool) -> list[Literal["val", "test"]]:
+    if stage.network.input_shape != stage.feeds[0].shape("val"):
+        return []  # It was pretrained on a source of another shape.
+    return ["val", "test"] if test and stage.network.classes else ["val"]
 
 
 def _identify(config: Config, stage: Stage, data: LightningDataModule) -> folder.Identity:

@@ -113,3 +113,20 @@ def test_fast_dev_run_saves_nothing(command, request, config):
     result = command("fit", request.getfixturevalue(config), "--trainer.fast_dev_run=true")
     assert (result.status, "Nothing was saved" in result.out) == (0, True)
     assert list(Path().iterdir()) == [Path("given.yaml")]
+
+
+def test_pretraining_on_a_source_of_another_size_keeps_its_model(command, pretrain_config):
+    source = {"class_path": "own_data.Toy", "init_args": {"side": 4}}
+    pretrain_config["data"]["init_args"] = {"source": source}
+    run = command("fit", pretrain_config, "--model.split=source", "--out=run")
+    assert run.status == 0, run.err
+    assert lit_pretrain.load("run").input_shape == (1, 4, 4)
+
+
+def test_a_plateau_scheduler_waits_for_validation(command, finetune_config):
+    flags = [
+        "--model.lr_scheduler=torch.optim.lr_scheduler.ReduceLROnPlateau",
+        "--trainer.check_val_every_n_epoch=2",
+    ]
+    run = command("fit", finetune_config, *flags, "--out=run")
+    assert run.status == 0, run.err

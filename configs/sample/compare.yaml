@@ -45,10 +45,10 @@ recipes:
       class_path: FineTuner
       init_args:
         optimizer: {class_path: SGD, init_args: {lr: 0.01, momentum: 0.9}}
-    steps: 300
+    steps: 500
     batch_size: 25
     callbacks:
-      - {class_path: Rollback, init_args: {every: 50, unit: batch}}
+      - {class_path: Rollback, init_args: {every: 100, unit: batch}}
   strong:
     model:
       class_path: FineTuner
@@ -65,7 +65,7 @@ recipes:
       init_args:
         optimizer: {class_path: AdamW, init_args: {lr: 0.003}}
         schedule: cosine
-    steps: 300
+    steps: 500
     batch_size: 25
 
 methods:

@@ -1,5 +1,6 @@
 """The one network that lasts from pretraining to deployment."""
 
+import copy
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
@@ -102,18 +103,21 @@ class Network(nn.Module):
             self.feature_scaling.build(self.feature_shape)
         return self.head
 
-    def reinitialise(self, names: Iterable[str], init: Init, noise: Noise) -> list[nn.Parameter]:
-        """Give the named layers (or `head`) fresh weights, and return their parameters."""
+    def reinitialise(self, names: Iterable[str], init: Init, noise: Noise) -> None:
+        """Give the named layers (or `head`) fresh weights."""
         parts: dict[str, RBM | Head] = dict(self.layers)
         if self.head is not None:
             parts["head"] = self.head
-        parameters: list[nn.Parameter] = []
         for name in names:
             require(name in parts, f"No layer is named {name}. The network has {', '.join(parts)}.")
             parts[name].reset(init, noise.fork(name))
-            parameters += parts[name].parameters()
             self.untrained |= {name} & self.layers.keys()
-        return parameters
+
+    def with_preprocessing(self, preprocessing: nn.Sequential) -> "Network":
+        """A view of the same layers and head, behind other preprocessing."""
+        view = copy.copy(self)
+        view._modules = self._modules | {"preprocessing": preprocessing}
+        return view
 
     def with_new_bottom(self, input_shape: Sequence[int]) -> "Network":
         """A stack for input of another shape, which keeps all layers but the lowest."""

@@ -1,6 +1,7 @@
 """Supervised training of a softmax head, with or without the layers under it."""
 
 from abc import abstractmethod
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -17,6 +18,7 @@ from lit_pretrain.datamodules.feed import Feed, unpack
 from lit_pretrain.errors import ConfigError, require
 from lit_pretrain.layers import RBM, Init, Network, Preprocessing
 from lit_pretrain.layers.initialisation import SMALL_NORMAL
+from lit_pretrain.layers.replicas import separate, stack
 from lit_pretrain.modules import health
 from lit_pretrain.modules.evaluator import Scores, checked, classification_scores
 from lit_pretrain.modules.optimisation import Schedule, add_decay, fuse, rate_factor
@@ -99,7 +101,9 @@ class Classifier(Stage):
         return self.statistics
 
     def adapt(self, network: Network, feed: Feed, noise: Noise) -> None:
-        if not isinstance(feed.data, DataModule):
+        if isinstance(feed.data, DataModule):
+            checked(feed.data.split("train").labels, len(feed.classes))
+        else:
             for _, labels in feed.batches("train"):
                 checked(labels, len(feed.classes))
         scaled = network.feature_scaling is not None
@@ -117,7 +121,12 @@ class Classifier(Stage):
             raise ConfigError(f"Bad setting in optimizer or lr_scheduler: {error}") from None
         if scheduler is not None:
             watched = "val_error" if isinstance(scheduler, ReduceLROnPlateau) else None
-            settings = {"interval": self.scheduler_interval, "monitor": watched}
+            settings: dict[str, Any] = {"interval": self.scheduler_interval, "monitor": watched}
+            if watched:  # It can only step when there is a new error to look at.
+                settings |= {
+                    "interval": "epoch",
+                    "frequency": self.trainer.check_val_every_n_epoch or 1,
+                }
             return [optimizer], [{"scheduler": scheduler, **settings}]
         if self.schedule == "constant":
             return optimizer
@@ -129,6 +138,24 @@ class Classifier(Stage):
     def on_fit_start(self) -> None:
         super().on_fit_start()
         self.scores.reset()  # An earlier `validate` leaves them as inference tensors.
+        self.training_members, self._training_view = self.members, [self.network]
+        if self.training_split == "increment":
+            self._use_increments_statistics()
+
+    @property
+    def training_view(self) -> Network:
+        """The network as training batches meet it. `training_members` are its replicas."""
+        return self._training_view[0]  # In a list, it stays out of the checkpoint.
+
+    def _use_increments_statistics(self) -> None:
+        """An increment trains with statistics of its own (White's Appendix C)."""
+        self.training_members = [
+            m.with_preprocessing(separate(m.preprocessing)) for m in self.members
+        ]
+        for view, feed in zip(self.training_members, self.feeds, strict=True):
+            view.fit_preprocessing(partial(feed.inputs, "increment"))
+        own = stack([view.preprocessing for view in self.training_members])
+        self._training_view = [self.network.with_preprocessing(own)]
 
     def on_save_checkpoint(self, saved: dict[str, Any]) -> None:
         super().on_save_checkpoint(saved)
@@ -141,7 +168,9 @@ class Classifier(Stage):
     def on_train_start(self) -> None:
         # Lightning steps a plateau scheduler after an epoch's checkpoint, and not on resuming.
         loop, scheduler = self.trainer.fit_loop, self.lr_schedulers()
-        missed = loop.resumed_on_epoch_end or loop.restarted_on_epoch_end
+        epochs = loop.epoch_progress.current.processed
+        due = epochs % (self.trainer.check_val_every_n_epoch or 1) == 0
+        missed = due and (loop.resumed_on_epoch_end or loop.restarted_on_epoch_end)
         if missed and isinstance(scheduler, ReduceLROnPlateau) and self._saved_error is not None:
             scheduler.step(self._saved_error)
         super().on_train_start()

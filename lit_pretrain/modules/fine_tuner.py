@@ -1,4 +1,3 @@
-from functools import partial
 from typing import Any
 
 from torch import Tensor, nn
@@ -6,7 +5,6 @@ from torch import Tensor, nn
 from lit_pretrain.datamodules.feed import Feed
 from lit_pretrain.errors import require
 from lit_pretrain.layers import RBM, Network
-from lit_pretrain.layers.replicas import stack
 from lit_pretrain.modules.augmentation import Augmentation
 from lit_pretrain.modules.classifier import Classifier
 from lit_pretrain.noise import Noise
@@ -36,11 +34,7 @@ class FineTuner(Classifier):
 
     def on_fit_start(self) -> None:
         super().on_fit_start()
-        own_statistics = self.training_split == "increment"
-        preprocessing = (
-            self._fitted_to_increment() if own_statistics else self.network.preprocessing
-        )
-        self._training_path = [*preprocessing, *self.trained_part(self.network)]
+        self._training_path = [*self.training_view.preprocessing, *self.trained_part(self.network)]
 
     def frozen_part(self, network: Network, inputs: Tensor) -> Tensor:
         return network.preprocess(inputs)
@@ -59,13 +53,3 @@ class FineTuner(Classifier):
             if self.dropout and isinstance(part, RBM):
                 state = state * noise.dropout_mask(state, self.dropout)
         return state
-
-    def _fitted_to_increment(self) -> nn.Sequential:
-        """An increment trains with its own statistics (White's Appendix C)."""
-        fitted = []
-        for member, feed in zip(self.members, self.feeds, strict=True):
-            own = Network(member.input_shape, {}, member.preprocessing_steps)
-            own.add_head(member.classes)
-            own.to(next(member.parameters())).fit_preprocessing(partial(feed.inputs, "increment"))
-            fitted.append(own.preprocessing)
-        return stack(fitted)

@@ -33,7 +33,9 @@ class LinearProbe(Classifier):
         super().on_train_epoch_start()
         # Not before now, since a callback may have just reinitialised a layer.
         if self._cached is None:
-            self._cached = self.serve_transformed(self.frozen_part, self.cache_bytes)
+            self._cached = self.serve_transformed(
+                self.training_members, self.frozen_part, self.cache_bytes
+            )
             self._fit_scaling()
 
     @torch.no_grad()
@@ -46,7 +48,7 @@ class LinearProbe(Classifier):
         return nn.Sequential(*scaling, network.head)
 
     def training_logits(self, inputs: Tensor, noise: Noise) -> Tensor:
-        features = inputs if self._cached else self.frozen_part(self.network, inputs)
+        features = inputs if self._cached else self.frozen_part(self.training_view, inputs)
         logits: Tensor = self.trained_part(self.network)(features)
         return logits
 
@@ -58,7 +60,7 @@ class LinearProbe(Classifier):
         return self._validation[batch_idx]
 
     def _fit_scaling(self) -> None:
-        for index, (member, feed) in enumerate(zip(self.members, self.feeds, strict=True)):
+        for index, (member, feed) in enumerate(zip(self.training_members, self.feeds, strict=True)):
             if member.feature_scaling is None:
                 continue
             if self._cached:

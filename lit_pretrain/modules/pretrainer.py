@@ -97,6 +97,10 @@ class Pretrainer(Stage):
 
     def setup(self, stage: str) -> None:
         if stage == "fit":
+            require(
+                self.trainer.precision != "16-mixed",
+                "Pretraining can't scale its gradients for 16-mixed precision. Use bf16-mixed.",
+            )
             self._set_trainer_epochs()
             self.layer_name = ""  # A new fit has a new loader and new optimisers.
         super().setup(stage)
@@ -154,7 +158,7 @@ class Pretrainer(Stage):
             self._trained = rule.trained_parameters(self.network.layers[name])
         reused = depth > 0 or (len(self.network.preprocessing) > 0 and self.epochs[name] > 1)
         self._cached = reused and self.serve_transformed(
-            lambda network, inputs: network.input_to(name, inputs), self.cache_bytes
+            self.members, lambda network, inputs: network.input_to(name, inputs), self.cache_bytes
         )
         if depth:
             self.inspect(self._unsuitable_input)

@@ -146,18 +146,21 @@ class Stage(LightningModule, ABC):
 
     @torch.no_grad()
     def serve_transformed(
-        self, transform: Callable[[Network, Tensor], Tensor], budget: int
+        self,
+        members: Sequence[Network],
+        transform: Callable[[Network, Tensor], Tensor],
+        budget: int,
     ) -> bool:
         """Have the loader serve the transformed examples, if it is ours and they fit the budget."""
         loader = self.trainer.train_dataloader
         if not isinstance(loader, Loader) or self.trainer.reload_dataloaders_every_n_epochs:  # type: ignore[attr-defined]
             return False
         loader.replicas = raw = [feed.data.split(self.training_split) for feed in self.feeds]
-        one = transform(self.members[0], raw[0][:1].inputs())
+        one = transform(members[0], raw[0][:1].inputs())
         if one.nbytes * len(raw[0]) * len(raw) > budget:
             return False
         loader.replicas = []
-        for member, examples in zip(self.members, raw, strict=True):
+        for member, examples in zip(members, raw, strict=True):
             storage, start = one.new_empty(len(examples), *one.shape[1:]), 0
             for inputs, _ in examples.batches():
                 storage[start : start + len(inputs)] = transform(member, inputs)
@@ -201,6 +204,8 @@ class Stage(LightningModule, ABC):
         meets_input = self.generative or (parent is not None and name not in self.replaced_layers)
         units = bottom.visible if bottom and meets_input and not bottom.folded else None
         self.adapt(network, feed, noise)
+        if self._trainer is not None and self.trainer.precision == "64-true":
+            network.double()  # Lightning would wait until the preprocessing has been fitted.
         if parent is None or self.refit_preprocessing or parent.input_shape != shape:
             network.fit_preprocessing(lambda: feed.inputs(self.statistics_split()))
         health.check_input(name, units, map(network.preprocess, feed.inputs(self.training_split)))

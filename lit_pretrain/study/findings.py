@@ -63,6 +63,14 @@ class Comparison:
         both = zip(self.arm.results, self.control.results, strict=True)
         return [(ours, theirs) for ours, theirs in both if not (ours.failure or theirs.failure)]
 
+    @property
+    def errors(self) -> tuple[float, float]:
+        """The arm's and the control's mean test error, over those pairs."""
+        if not self.pairs:
+            return math.nan, math.nan
+        ours, theirs = zip(*self.pairs, strict=True)
+        return fmean(r.test_error for r in ours), fmean(r.test_error for r in theirs)
+
     @cached_property
     def gain(self) -> Interval:
         """The control's test error less the arm's."""
@@ -107,14 +115,17 @@ class Findings:
         }
 
     def best_arm(self, labels: int, treated: bool | None = None) -> Arm | None:
-        """The arm whose finished runs have the lowest validation error."""
+        """The arm with the lowest validation error. Failed runs never count for the treatment.
+
+        A treated arm can't win on the folds that it survived, and a control isn't passed over.
+        """
         arms = [a for a in self.arms if a.labels == labels and treated in (None, a.treated)]
         usable = [arm for arm in arms if arm.finished]
-        return min(usable, key=lambda arm: arm.val_error, default=None)
+        return min(usable, key=lambda a: (a.failed if a.treated else 0, a.val_error), default=None)
 
-    def best_result(self, treated: bool | None = None) -> Result | None:
+    def best_result(self) -> Result | None:
         """The fold that validates best, of the best arm at the largest budget."""
-        arm = self.best_arm(self.budgets[-1], treated)
+        arm = self.best_arm(self.budgets[-1])
         return None if arm is None else min(arm.finished, key=lambda result: result.val_error)
 
     @cached_property
@@ -141,8 +152,11 @@ class Findings:
         return asked and (arm.network == control.network or own_network)
 
     def _are_twins(self, arm: Arm, control: Arm) -> bool:
-        last = [self.design.methods[a.method].stages[-1] for a in (arm, control)]
-        alike = arm.network == control.network and last[0] == last[1]
+        ours, theirs = (
+            [step for step in self.design.methods[a.method].stages if step.finetune or step.probe]
+            for a in (arm, control)
+        )
+        alike = arm.network == control.network and ours == theirs
         return alike and arm.treated and not control.treated
 
     def _arm(self, method: str, network: str, labels: int, results: list[Result]) -> Arm:

@@ -63,7 +63,7 @@ def procedures_of(config: Config, method: str, network: str) -> list[Procedure]:
             procedure = _pretraining(stack, step["pretrain"])
         else:
             procedure = _supervised(stack, config["recipes"][step["finetune"] or step["probe"]])
-        if procedures and _domain(procedures[-1].split) != _domain(procedure.split):
+        if procedures and _needs_refit(procedures[-1], procedure):
             procedure = replace(procedure, model=_with(procedure.model, refit_preprocessing=True))
         first = [{"class_path": REINITIALISATION, "init_args": {"layers": reset}}] if reset else []
         extra = {
@@ -98,6 +98,13 @@ def _supervised(stack: Config, recipe: Config) -> Procedure:
 
 def _with(model: Config, **settings: object) -> Config:
     return model | {"init_args": model["init_args"] | settings}
+
+
+def _needs_refit(before: Procedure, after: Procedure) -> bool:
+    """A recipe's statistics are the same after pretraining as they are from scratch."""
+    if after.supervised and not before.supervised:
+        return bool(before.split != after.model["init_args"]["statistics"])
+    return _domain(before.split) != _domain(after.split)
 
 
 def _domain(split: TrainingSplit) -> str:

@@ -1,21 +1,18 @@
 """Runs a study's unfinished jobs through joblib, wave by wave."""
 
-import math
 from collections.abc import Iterator
 from contextlib import ExitStack
 
 import joblib
-import torch
-from joblib.externals.loky import process_executor
 from tqdm.auto import tqdm
 
 from lit_pretrain.callbacks.progress import refresh_seconds
-from lit_pretrain.errors import ConfigError, require
-from lit_pretrain.study import worker
+from lit_pretrain.errors import ConfigError
+from lit_pretrain.study import process, worker
 from lit_pretrain.study.graph import Graph, Node
 from lit_pretrain.study.jobs import Job, waves
 from lit_pretrain.study.store import Store
-from lit_pretrain.study.worker import Order, Outcome, Replica, Weights
+from lit_pretrain.study.worker import Order, Outcome, Replica, Version
 
 
 class Scheduler:
@@ -24,9 +21,6 @@ class Scheduler:
     def __init__(self, graph: Graph, store: Store) -> None:
         self.graph, self.store, self.design = graph, store, graph.design
         self.failures: dict[str, str] = {}
-        self._data_hash = graph.data_hash()
-        self._gpus = 0 if self.design.accelerator == "cpu" else torch.cuda.device_count()
-        require(self._gpus or self.design.accelerator != "cuda", "There is no CUDA device.")
 
     def run(self) -> None:
         planned = [[job for job in wave if self._is_open(job)] for wave in waves(self.graph)]
@@ -48,16 +42,20 @@ class Scheduler:
 
     def _parallel(self, stack: ExitStack, most_jobs: int) -> joblib.Parallel:
         if self.design.dask is None:
-            workers = min(self.design.workers or self._gpus or joblib.cpu_count(), most_jobs)
+            gpus = process.gpu_count(self.design.accelerator)
+            workers = min(self.design.workers or gpus or joblib.cpu_count(), most_jobs)
             return joblib.Parallel(
-                workers, return_as="generator_unordered", batch_size=1, initializer=_let_worker_grow
+                workers,
+                return_as="generator_unordered",
+                batch_size=1,
+                initializer=process.prepare_worker,
             )
         try:
             from dask.distributed import Client
         except ImportError:
             raise ConfigError("--dask needs the dask extra: pip install '.[dask]'.") from None
         try:
-            stack.enter_context(Client(self.design.dask))  # type: ignore[no-untyped-call]
+            stack.enter_context(Client(self.design.dask))
         except (OSError, ValueError) as error:
             raise ConfigError(f"Can't reach Dask at {self.design.dask}: {error}") from None
         # `Parallel` doesn't know this back end by name until `parallel_config` has registered it.
@@ -66,18 +64,18 @@ class Scheduler:
 
     def _orders(self, wave: list[Job]) -> Iterator[Order]:
         """Made as workers ask for them, so that few weights are in memory at once."""
-        for index, job in enumerate(wave):
+        for job in wave:
             chains = [chain for chain in job.chains if not self._inherits_failure(chain)]
             if chains:
                 yield Order(
                     data=self.graph.config["data"],
-                    data_hash=self._data_hash,
+                    fingerprint=self.design.data.fingerprint,
                     procedures=[node.procedure for node in chains[0]],
                     from_last=[node.from_last for node in chains[0]],
                     replicas=[self._replica(chain) for chain in chains],
                     scored=chains[0][-1].scored,
                     keep=set().union(*(self._weights_wanted(chain[-1]) for chain in chains)),
-                    gpu=index % self._gpus if self._gpus else None,
+                    accelerator=self.design.accelerator,
                 )
 
     def _inherits_failure(self, chain: list[Node]) -> bool:
@@ -88,10 +86,10 @@ class Scheduler:
 
     def _replica(self, chain: list[Node]) -> Replica:
         first = chain[0]
-        start = first.parent and self.store.weights(first.parent.key, first.parent_weights)
+        start = self.store.weights(first.parent.key, first.parent_weights) if first.parent else None
         return Replica(chain[-1].key, first.task, [node.draw for node in chain], start)
 
-    def _weights_wanted(self, node: Node) -> set[Weights]:
+    def _weights_wanted(self, node: Node) -> set[Version]:
         wanted = {child.parent_weights for child in node.children}
         may_be_best = node.scored and self.design.transitions is None
         return wanted | {"best"} if may_be_best else wanted
@@ -101,11 +99,6 @@ class Scheduler:
             self.store.put(outcome)
         else:
             self.failures[outcome.key] = outcome.failure
-
-
-def _let_worker_grow() -> None:
-    """joblib takes 300 MB of growth for a leak, and would restart workers again and again."""
-    process_executor._MAX_MEMORY_LEAK_SIZE = math.inf
 
 
 def _progress_bar(steps: int) -> tqdm:

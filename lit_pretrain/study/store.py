@@ -6,14 +6,14 @@ from typing import Any
 
 from lit_pretrain.runs import checkpoint
 from lit_pretrain.runs.folder import STAGES
-from lit_pretrain.study.worker import Outcome, Weights
+from lit_pretrain.study.worker import Outcome, Version
 
 
 class Store:
     def __init__(self, study: Path) -> None:
         self.folder = study / STAGES
 
-    def path(self, key: str, weights: Weights) -> Path:
+    def path(self, key: str, weights: Version) -> Path:
         return self.folder / f"{key}.{weights}.ckpt"
 
     def is_done(self, key: str) -> bool:
@@ -22,7 +22,7 @@ class Store:
     def record(self, key: str) -> dict[str, Any]:
         return checkpoint.read(self._record_path(key))
 
-    def weights(self, key: str, weights: Weights) -> checkpoint.Checkpoint:
+    def weights(self, key: str, weights: Version) -> checkpoint.Checkpoint:
         return checkpoint.read(self.path(key, weights))
 
     def put(self, outcome: Outcome) -> None:

@@ -18,8 +18,8 @@ def headline(findings: Findings, comparison: Comparison) -> str:
     )
     return (
         f"With {arm.labels:,} labels, {outcome}. The best method with it, {arm.name}, had "
-        f"{arm.test_error.mean:.2%} test error, and the best control, {control.name}, had "
-        f"{control.test_error.mean:.2%}. {explain(comparison)}"
+        f"{comparison.errors[0]:.2%} test error, and the best control, {control.name}, had "
+        f"{comparison.errors[1]:.2%}. {explain(comparison)}"
     )
 
 

@@ -1,13 +1,8 @@
 """Runs one job. All that it takes and returns is plain data, so it can run on any machine."""
 
 import copy
-import ctypes
 import json
-import platform
-import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from typing import Any, Literal
@@ -18,20 +13,20 @@ from lit_pretrain import training
 from lit_pretrain.callbacks import Rollback
 from lit_pretrain.datamodules import DataModule, Examples
 from lit_pretrain.datamodules.base import Replicas
-from lit_pretrain.errors import LitPretrainError
+from lit_pretrain.errors import DataError, LitPretrainError
 from lit_pretrain.layers import Network
 from lit_pretrain.layers.replicas import separate
 from lit_pretrain.modules import Stage
 from lit_pretrain.parsing import Config, stage_parser
 from lit_pretrain.runs.checkpoint import Checkpoint, from_checkpoint, to_checkpoint
+from lit_pretrain.study import process
 from lit_pretrain.study.procedures import Procedure
 from lit_pretrain.study.tasks import DataBank, Draw, Task
 
-Weights = Literal["best", "last"]
+Version = Literal["best", "last"]
 
 MOST_TRAINING_EXAMPLES_SCORED = 5000
 
-_one_job_at_a_time = threading.Lock()
 _parser = cache(stage_parser)
 
 
@@ -50,20 +45,19 @@ class Order:
     """A job, as it is sent to a worker.
 
     Attributes:
-        data_hash: Keeps a worker that outlives a study from serving its data to the next.
+        fingerprint: Of the data as the study read it, which the worker's must match.
         from_last: For each stage, whether it goes on from the last weights of the one before.
         keep: The weights of the final stage that are wanted back.
-        gpu: The index of the GPU to train on, if any.
     """
 
     data: Config
-    data_hash: str
+    fingerprint: str
     procedures: list[Procedure]
     from_last: list[bool]
     replicas: list[Replica]
     scored: bool
-    keep: set[Weights]
-    gpu: int | None
+    keep: set[Version]
+    accelerator: str
 
 
 @dataclass
@@ -73,13 +67,12 @@ class Outcome:
     key: str
     failure: str | None = None
     record: dict[str, Any] = field(default_factory=dict)
-    weights: dict[Weights, Checkpoint] = field(default_factory=dict)
+    weights: dict[Version, Checkpoint] = field(default_factory=dict)
 
 
 def run(order: Order) -> list[Outcome]:
-    _keep_freed_memory()
     outcomes = [Outcome(replica.key) for replica in order.replicas]
-    with _one_job_at_a_time, _one_thread(), torch.random.fork_rng(devices=[]):
+    with process.isolated():
         try:
             _run_chains(order, outcomes)
         except Exception as error:  # One job's fault must not stop the study.
@@ -97,7 +90,8 @@ def build(procedure: Procedure, data: Config) -> tuple[Stage, dict[str, Any]]:
 
 
 def _run_chains(order: Order, outcomes: list[Outcome]) -> None:
-    bank = _bank(json.dumps(order.data), order.data_hash)
+    bank, gpu = _bank(json.dumps(order.data), order.fingerprint), process.own_gpu(order.accelerator)
+    build(order.procedures[0], order.data)  # Imports a user's classes, which the weights name.
     networks = [replica.start and from_checkpoint(replica.start) for replica in order.replicas]
     started = time.perf_counter()
     for position, procedure in enumerate(order.procedures):
@@ -117,7 +111,7 @@ def _run_chains(order: Order, outcomes: list[Outcome]) -> None:
         if parents := [network for index in alive if (network := networks[index])]:
             stage.start_from(*parents)
         try:
-            _train(stage, data, trainer, order.gpu)
+            _train(stage, data, trainer, gpu)
         finally:
             for place, fault in stage.failures.items():
                 outcomes[alive[place]].failure = fault
@@ -145,9 +139,10 @@ def _collect(
     data: list[DataModule],
     outcomes: list[Outcome],
 ) -> None:
+    gpu = process.own_gpu(order.accelerator)
     for member, its_data, outcome in zip(stage.members, data, outcomes, strict=True):
         if order.scored and outcome.failure is None:
-            scored = member if order.gpu is None else separate(member).cuda(order.gpu)
+            scored = member if gpu is None else separate(member).cuda(gpu)
             outcome.record = _score(scored.eval(), its_data)
         if "best" in order.keep:
             outcome.weights["best"] = to_checkpoint(member)
@@ -187,26 +182,11 @@ def _built(config: str) -> Any:
 
 
 @lru_cache(maxsize=1)
-def _bank(data: str, _hash: str) -> DataBank:
-    parser = _parser("validate")
-    return DataBank(parser.build({"data": json.loads(data)}).data)
-
-
-@cache
-def _keep_freed_memory() -> None:
-    """glibc hands each large tensor back to the system, and the page faults slow every step."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
-        ctypes.CDLL(None).mallopt(trim_threshold, 2**29)
-        ctypes.CDLL(None).mallopt(mmap_threshold, 2**25)
-
-
-@contextmanager
-def _one_thread() -> Iterator[None]:
-    """Sums round differently on different numbers of threads."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)
+def _bank(data: str, fingerprint: str) -> DataBank:
+    whole = _parser("validate").build({"data": json.loads(data)}).data
+    if whole.fingerprint != fingerprint:
+        raise DataError(
+            f"{type(whole).__name__} gave other data when it was read again. Its load must give "
+            "the same every time: seed any shuffling, and give every machine the same files."
+        )
+    return DataBank(whole)

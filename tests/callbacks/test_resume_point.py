@@ -57,7 +57,9 @@ def test_pretraining_resumes_within_and_between_layers(resumes_exactly, epoch, m
     def make():
         first = Dense(8, Gaussian(learn_sigma=True))
         layers = {
-            "h1": LayerPlan(first, DenoisingScoreMatching(), 2, "adam", schedule="linear"),
+            "h1": LayerPlan(
+                first, DenoisingScoreMatching(), 2, optimizer="adam", schedule="linear"
+            ),
             "h2": LayerPlan(Dense(), MarginalisedDenoising()),
             "h3": LayerPlan(Dense(5), epochs=2, inputs="samples"),
         }

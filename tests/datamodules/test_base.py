@@ -1,7 +1,8 @@
 import pytest
 import torch
 
-from lit_pretrain.errors import ConfigError
+from lit_pretrain.datamodules import Dataset, Examples
+from lit_pretrain.errors import ConfigError, DataError
 
 
 def rows(data, split="train"):
@@ -68,3 +69,9 @@ def test_the_training_seed_follows_seed_fold_and_increment(toy):
 def test_an_impossible_split_is_refused(toy, settings, split, cause):
     with pytest.raises(ConfigError, match=cause):
         toy(**settings).split(split)
+
+
+def test_labels_that_count_from_one_are_refused():
+    examples = Examples(torch.zeros(2, 3), torch.tensor([1, 2]))
+    with pytest.raises(DataError, match="pool has the label 2"):
+        Dataset(["a", "b"], examples, examples, examples)

@@ -94,10 +94,9 @@ def test_one_pattern_gives_separate_layers():
 
 def test_reinitialising_changes_only_the_named_layers(network):
     network.untrained, before = set(), copy.deepcopy(network.state_dict())
-    returned = network.reinitialise(["h1"], Init(), Noise(0))
+    network.reinitialise(["h1"], Init(), Noise(0))
     changed = {name for name, t in network.state_dict().items() if not t.equal(before[name])}
     assert changed == {"stack.h1.weight", "stack.h1.hidden_bias", "stack.h1.visible_bias"}
-    assert {id(p) for p in returned} == {id(network.get_parameter(name)) for name in changed}
     assert network.untrained == {"h1"}
 
 

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from lit_pretrain.callbacks import Reinitialisation
-from lit_pretrain.layers import Init
+from lit_pretrain.layers import Init, Standardisation
 from lit_pretrain.modules import LinearProbe
 from lit_pretrain.training import evaluate
 
@@ -47,3 +47,24 @@ def test_the_scaling_is_that_of_the_labelled_features(classifier, toy, train):
     torch.testing.assert_close(features.mean(0), torch.zeros(5), atol=1e-4, rtol=0)
     plain = train(classifier(LinearProbe, scale_features=False), data).network
     assert plain.feature_scaling is None
+
+
+@pytest.mark.parametrize("cache_bytes", [0, 2**20])
+def test_an_increment_trains_with_its_own_statistics(classifier, toy, train, watch, cache_bytes):
+    data, served = toy(labels=30, earlier_labels=18), []
+    settings = {"split": "increment", "statistics": "train", "scale_features": False}
+    probe = classifier(
+        LinearProbe,
+        layers={},
+        preprocessing=[Standardisation(0)],
+        cache_bytes=cache_bytes,
+        **settings,
+    )
+
+    def listen(probe):
+        probe.network.head.register_forward_pre_hook(lambda _, x: served.append(x[0]))
+
+    train(probe, data, watch("on_train_start", listen), max_epochs=1)
+    torch.testing.assert_close(served[0].mean(0), torch.zeros(1, 6, 6))
+    saved = probe.network.preprocessing[0]
+    torch.testing.assert_close(saved.mean, data.split("train").inputs().mean(0))

@@ -79,3 +79,12 @@ def test_without_a_control_there_is_no_verdict(findings):
     found = findings(pretrained=(0.1, 10))
     assert verdict.headlines(found)[0].startswith("There is no verdict")
     assert "45 labels went to validation" in verdict.basis(found)
+
+
+def test_failures_never_count_for_the_treatment(findings):
+    failed = [("a", 0), ("pre_a", 0)]
+    found = findings(
+        folds=3, failed=failed, a=(0.2, 20), b=(0.3, 30), pre_a=(0.1, 10), pre_b=(0.15, 15)
+    )
+    [headline] = found.headlines
+    assert (headline.arm.name, headline.control.name) == ("pre_b", "a")

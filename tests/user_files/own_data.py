@@ -1,5 +1,8 @@
 """A user's own data modules: one on our base class, and one in lightning-bolts' convention."""
 
+import random
+from dataclasses import replace
+
 import torch
 from pytorch_lightning import LightningDataModule
 from torch.utils.data import DataLoader, TensorDataset
@@ -68,3 +71,11 @@ class BoltsStyle(LightningDataModule):
 
     def test_dataloader(self):
         return DataLoader(self.test_set, batch_size=20)
+
+
+class Reshuffled(Toy):
+    """Forgets to seed its shuffling."""
+
+    def load(self):
+        data = super().load()
+        return replace(data, test=data.test[torch.tensor(random.sample(range(30), 30))])
