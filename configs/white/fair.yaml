@@ -1,6 +1,6 @@
 # LLR against controls that are trained as well as it is, on 10 transitions of MNIST.
 data: MNIST
-labels: [50, 200, 2000, 8000]
+labels: [100, 2000, 8000]
 folds: 1
 contrasts:
   - [llr, pretrained]
