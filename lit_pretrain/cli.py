@@ -95,8 +95,11 @@ def _compare(arguments: list[str]) -> None:
 
     name = _config_name(arguments, "")
     parser = study_parser(SUMMARIES["compare"])
-    settings = parser.read(arguments if name else ["--config", "sample/compare", *arguments])
-    compare(parser, settings, name or "demo")
+    if not name:
+        has_source = any(argument.startswith("--data.source") for argument in arguments)
+        name = "sample/transfer" if has_source else "sample/compare"
+        arguments = ["--config", name, *arguments]
+    compare(parser, parser.read(arguments), name)
 
 
 def _configs(arguments: list[str]) -> None:

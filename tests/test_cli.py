@@ -91,3 +91,12 @@ def test_configs_lists_and_prints(command):
 def test_help_and_unknown_commands(command):
     assert "--model" in command("fit", "--help").out
     assert command("train").status == 2
+
+
+@pytest.mark.parametrize(
+    ("flags", "method"), [([], "probe"), (["--data.source=own_data.Toy"], "strong-llr")]
+)
+def test_compare_without_a_config_suits_the_data(command, flags, method):
+    run = command("compare", *flags, "--print_config")
+    assert run.status == 0, run.err
+    assert f"\n  {method}:" in run.out
