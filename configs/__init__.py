@@ -22,6 +22,8 @@ def find(name: str) -> Path:
     path = Path(name).expanduser()
     if path.is_file():
         return path
+    if (path / "config.yaml").is_file():
+        raise ConfigError(f"{name} is a folder. Give its config: --config {path / 'config.yaml'}")
     if found := shipped().get(name.removesuffix(".yaml")):
         return found
     raise ConfigError(

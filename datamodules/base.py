@@ -87,7 +87,10 @@ class DataModule(LightningDataModule, ABC):
 
     @cached_property
     def dataset(self) -> Dataset:
-        return self.load()
+        try:
+            return self.load()
+        except OSError as error:
+            raise DataError(f"{type(self).__name__} can't read its data: {error}") from None
 
     @property
     def classes(self) -> list[str]:

@@ -25,10 +25,10 @@ class Examples:
     """
 
     def __init__(self, storage: Tensor, labels: Tensor | None = None, rows: Tensor | None = None):
-        self.storage = storage
+        self.storage = torch.as_tensor(storage)
         self.rows = torch.arange(len(storage)) if rows is None else rows
-        self._labels = None if labels is None else labels.long()
-        if labels is not None and labels.shape != self.rows.shape:
+        self._labels = None if labels is None else torch.as_tensor(labels).long()
+        if labels is not None and tuple(labels.shape) != tuple(self.rows.shape):
             raise DataError(f"There are {len(self.rows)} examples but {len(labels)} labels.")
 
     def __len__(self) -> int:

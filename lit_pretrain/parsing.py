@@ -25,6 +25,12 @@ TRAINER_DEFAULTS = {"devices": 1, "num_sanity_val_steps": 0, "enable_model_summa
 UNION_NOISE = re.compile(
     r"Does not validate|Subtypes:|Errors:|NoneType|Given value|Problem with given class_path"
 )
+REWORDINGS = {
+    r"Expected a dot import path string: (\w+)": r"No class is named \1. Your own needs its module",
+    r"Expected a <class 'list'>": 'Expected a list, such as "[100, 500]"',
+    r"Option '(networks|recipes|methods)\b.*": "This config is a study. Run it with compare",
+    r"arguments are required: data": "arguments are required: data. Give a --config",
+}
 
 
 class Parser(LightningArgumentParser):
@@ -95,6 +101,8 @@ def plain_errors() -> Iterator[None]:
 
 def _simplify(message: str) -> str:
     """jsonargparse reports every type that it tried. Keep the key's path and the real reasons."""
+    for theirs, ours in REWORDINGS.items():
+        message = re.sub(theirs, ours, message)
     keys = list(dict.fromkeys(re.findall(r'Parser key "([^"]+)"', message)))
     lines = (line.strip(" -") for line in message.splitlines())
     reasons = [line for line in lines if line and not UNION_NOISE.search(line)]

@@ -37,7 +37,7 @@ def compare(parser: Parser, settings: Namespace, name: str) -> None:
             print((out / folder.SUMMARY).read_text(encoding="utf-8"))
             print(f"\nThe study in {out} is already complete.")
             return
-        print(f"{len(graph.cells):,} models in {out}. To go on after a stop, add --out {out}")
+        print(f"Models to train: {len(graph.cells):,}. To go on after a stop, add --out {out}")
         findings = run(graph, out)
     print(f"\n{summary(findings)}\n\nReport: {out / REPORT}")
     if (out / BEST).exists():

@@ -1,10 +1,9 @@
 """What a study's config holds."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Literal
 
-from jsonargparse import Namespace
 from pytorch_lightning import Callback
 
 from lit_pretrain.datamodules import DataModule
@@ -12,7 +11,6 @@ from lit_pretrain.datamodules.base import TrainingSplit
 from lit_pretrain.errors import require
 from lit_pretrain.layers import Preprocessing
 from lit_pretrain.modules import Classifier, FineTuner, LayerPlan, LinearProbe
-from lit_pretrain.parsing import Parser, split_equals
 
 
 @dataclass
@@ -217,16 +215,3 @@ def _check_recipe(name: str, recipe: Recipe) -> None:
 
 def _known(kind: str, name: str, names: Collection[str]) -> None:
     require(name in names, f"No {kind} is named {name}. Choose from: {', '.join(names)}.")
-
-
-class StudyParser(Parser):
-    def read(self, arguments: Sequence[str]) -> Namespace:
-        # In a file, `methods` defines them. As a flag, it chooses among them.
-        flags = split_equals(arguments, ("--methods",))
-        return super().read(["--only_methods" if flag == "--methods" else flag for flag in flags])
-
-
-def study_parser(description: str = "") -> Parser:
-    parser = StudyParser.for_command("compare", description)
-    parser.add_class_arguments(Design, as_group=False, instantiate=False, sub_configs=True)
-    return parser

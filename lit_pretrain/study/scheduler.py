@@ -98,7 +98,11 @@ class Scheduler:
         if outcome.failure is None:
             self.store.put(outcome)
         else:
-            self.failures[outcome.key] = outcome.failure
+            procedure = self.graph.nodes[outcome.key].procedure
+            doing = (
+                "training on labels" if procedure.supervised else f"pretraining ({procedure.split})"
+            )
+            self.failures[outcome.key] = f"While {doing}: {outcome.failure}"
 
 
 def _progress_bar(steps: int) -> tqdm:

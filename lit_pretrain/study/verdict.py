@@ -32,6 +32,7 @@ def explain(comparison: Comparison) -> str:
     sentence = f"The gain is {points(gain)}."
     if gain.verdict == "no clear difference":
         sentence += f" A gain under {100 * gain.margin:.2f} points could not have been seen."
+        sentence += " More folds would narrow that." if pairs < 3 else ""
     return sentence + note
 
 

@@ -75,3 +75,14 @@ def test_labels_that_count_from_one_are_refused():
     examples = Examples(torch.zeros(2, 3), torch.tensor([1, 2]))
     with pytest.raises(DataError, match="pool has the label 2"):
         Dataset(["a", "b"], examples, examples, examples)
+
+
+def test_arrays_serve_as_tensors():
+    examples = Examples(torch.ones(2, 3).numpy(), torch.tensor([1, 0]).numpy())
+    assert examples.inputs().equal(torch.ones(2, 3)) and examples.labels.tolist() == [1, 0]
+
+
+def test_a_missing_file_is_named(toy, monkeypatch, tmp_path):
+    monkeypatch.setattr(toy, "load", lambda _: (tmp_path / "parts.npy").read_bytes())
+    with pytest.raises(DataError, match=r"parts\.npy"):
+        toy().split("train")

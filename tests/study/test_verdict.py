@@ -50,7 +50,7 @@ def test_hurt(findings):
 def test_no_clear_difference_names_the_smallest_visible_gain(findings):
     [text] = verdict.headlines(findings(scratch=(0.1, 11), pretrained=(0.1, 10)))
     assert "pretraining made no clear difference." in text
-    assert text.endswith("A gain under 3.00 points could not have been seen.")
+    assert "A gain under 3.00 points could not have been seen." in text
 
 
 def test_one_fold_claims_nothing(findings):
