@@ -20,6 +20,7 @@ lint: .venv/.dev
 
 bench: .venv/.bench
 	$(BIN)/python benchmarks/rbm_epoch.py
+	$(BIN)/python benchmarks/study_slice.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

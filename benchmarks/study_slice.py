@@ -1,18 +1,20 @@
 """A slice of `white/llr` as a study, against the same stages one `fit` at a time.
 
-The baseline validates in full at each check. It is spared what a user's script would also pay: it
-starts no new processes, reads the data once, and runs each shared stage once.
+The baselines validate in full at each check: through Lightning's validation loop, or in a lean loop
+over data that is prepared once. They start no processes, and run each shared stage once. Their cost
+is the same for every transition, so they may run fewer: all times are per transition.
 """
 
 import argparse
 import json
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import torch
 import yaml
-from interleave import interleave, report, whole
+from interleave import Timed, interleave, report, whole
 from pytorch_lightning import Callback, LightningModule, Trainer
 
 from lit_pretrain import configs, training
@@ -20,9 +22,20 @@ from lit_pretrain.callbacks import Rollback
 from lit_pretrain.layers import Network
 from lit_pretrain.study import command, study_parser, worker
 from lit_pretrain.study.graph import Graph, Node
+from lit_pretrain.study.tasks import tasks_of
 
 
-class PlainRollback(Callback):
+class LightningRollback(Callback):
+    """Keeps the best weights by Lightning's own validation."""
+
+    lowest = 1.0
+
+    def on_validation_end(self, trainer: Trainer, module: LightningModule) -> None:
+        if (error := float(trainer.callback_metrics["val_error"])) <= self.lowest:
+            self.lowest, self.best = error, _weights(module)
+
+
+class LeanRollback(Callback):
     """Counts the errors on every validation example at every check."""
 
     def __init__(self, every: int, inputs: torch.Tensor, labels: torch.Tensor) -> None:
@@ -45,9 +58,10 @@ def _weights(module: LightningModule) -> dict[str, torch.Tensor]:
     return {name: tensor.clone() for name, tensor in module.state_dict().items()}
 
 
-def one_at_a_time(graph: Graph) -> None:
+def one_at_a_time(graph: Graph, transitions: int, lean: bool) -> None:
     last: dict[Node, Network] = {}
-    for node in graph.nodes.values():
+    tasks = tasks_of(graph.design)[:transitions]
+    for node in (node for node in graph.nodes.values() if node.task in tasks):
         procedure = node.procedure
         data = graph.bank.get(node.task, node.draw)
         data = data.variant(batch_size=procedure.batch_size, shuffle=procedure.shuffle)
@@ -58,7 +72,11 @@ def one_at_a_time(graph: Graph) -> None:
         if node.scored:
             every = next(c.every for c in trainer["callbacks"] if isinstance(c, Rollback))
             val = data.split("val")
-            callbacks.append(PlainRollback(every, val.inputs(), val.labels))
+            if lean:
+                callbacks.append(LeanRollback(every, val.inputs(), val.labels))
+            else:
+                callbacks.append(LightningRollback())
+                trainer |= {"limit_val_batches": 1.0, "val_check_interval": every}
         settings = trainer | training.SILENT | {"callbacks": callbacks, "accelerator": "cpu"}
         training.train(stage, data, settings)
         last[node] = Network.rebuild(stage.network.describe(), stage.network.state_dict())
@@ -73,12 +91,17 @@ def as_a_study(graph: Graph) -> None:
         command.run(graph, Path(out))
 
 
+def each(transitions: int, work: Callable[[], None]) -> Timed:
+    return lambda: whole(work)() / transitions
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--root", default="data", help="The folder that holds MNIST.")
-    parser.add_argument("--pairs", type=int, default=3, help="Each is two transitions.")
+    parser.add_argument("--pairs", type=int, default=6, help="Each is two transitions.")
+    parser.add_argument("--baseline-transitions", type=int, default=1)
     parser.add_argument("--topology", default="50-50-200")
-    parser.add_argument("--labels", type=int, default=22530, help="The last increment.")
+    parser.add_argument("--labels", type=int, default=8000, help="The last increment.")
     parser.add_argument("--rounds", type=int, default=1)
     options = parser.parse_args()
     pairs = yaml.safe_load(configs.find("white/llr").read_text())["transitions"]["pairs"]
@@ -92,9 +115,11 @@ def main() -> None:
         "transitions.pairs": json.dumps(pairs[: options.pairs]),
     }
     graph = command.plan(study, study.read([f"--{key}={value}" for key, value in flags.items()]))
+    few = min(options.baseline_transitions, 2 * options.pairs)
     rivals = {
-        "study": whole(lambda: as_a_study(graph)),
-        "one fit at a time": whole(lambda: one_at_a_time(graph)),
+        "study": each(2 * options.pairs, lambda: as_a_study(graph)),
+        "fits, Lightning validates": each(few, lambda: one_at_a_time(graph, few, lean=False)),
+        "fits, a lean loop validates": each(few, lambda: one_at_a_time(graph, few, lean=True)),
     }
     report(interleave(rivals, options.rounds, warm_up=False), "study", torch.get_num_threads())
 
