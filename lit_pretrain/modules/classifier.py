@@ -168,7 +168,7 @@ class Classifier(Stage):
     def on_train_start(self) -> None:
         # Lightning steps a plateau scheduler after an epoch's checkpoint, and not on resuming.
         loop, scheduler = self.trainer.fit_loop, self.lr_schedulers()
-        epochs = loop.epoch_progress.current.processed
+        epochs = loop.epoch_progress.current.ready
         due = epochs % (self.trainer.check_val_every_n_epoch or 1) == 0
         missed = due and (loop.resumed_on_epoch_end or loop.restarted_on_epoch_end)
         if missed and isinstance(scheduler, ReduceLROnPlateau) and self._saved_error is not None:

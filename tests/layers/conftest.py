@@ -2,13 +2,6 @@ import pytest
 import torch
 
 
-@pytest.fixture(autouse=True)
-def seeded_test_data():
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(0)
-        yield
-
-
 @pytest.fixture(scope="session")
 def randomised():
     """Puts a module in float64, and moves every parameter, σ too, off its starting value."""

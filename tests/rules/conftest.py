@@ -1,14 +1,6 @@
 import pytest
-import torch
 
 from lit_pretrain.noise import Noise
-
-
-@pytest.fixture(autouse=True)
-def seeded_test_data():
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(0)
-        yield
 
 
 @pytest.fixture(scope="session")
