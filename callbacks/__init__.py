@@ -1,5 +1,6 @@
 """Lightning callbacks for our modules. They work with any `Trainer`."""
 
+from lit_pretrain.callbacks.cutoff import Cutoff
 from lit_pretrain.callbacks.max_norm import MaxNorm
 from lit_pretrain.callbacks.momentum_ramp import MomentumRamp
 from lit_pretrain.callbacks.pictures import Pictures
@@ -7,4 +8,12 @@ from lit_pretrain.callbacks.progress import Progress
 from lit_pretrain.callbacks.reinitialisation import Reinitialisation
 from lit_pretrain.callbacks.rollback import Rollback
 
-__all__ = ["MaxNorm", "MomentumRamp", "Pictures", "Progress", "Reinitialisation", "Rollback"]
+__all__ = [
+    "Cutoff",
+    "MaxNorm",
+    "MomentumRamp",
+    "Pictures",
+    "Progress",
+    "Reinitialisation",
+    "Rollback",
+]

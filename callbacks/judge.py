@@ -9,6 +9,7 @@ from torch import Tensor
 from lit_pretrain.callbacks.hardest_first import HardestFirst
 from lit_pretrain.datamodules.feed import Feed
 from lit_pretrain.layers import Dense, Network, Standardisation
+from lit_pretrain.layers.batch_norm import learned_tensors
 from lit_pretrain.layers.head import Head
 from lit_pretrain.layers.replicas import separate
 from lit_pretrain.modules import Classifier
@@ -24,8 +25,11 @@ class Judge:
         inputs, labels = map(torch.cat, zip(*batches, strict=True))
         self.examples = HardestFirst(inputs, labels.to(inputs.device))
         self._model = separate(module.trained_part(member)).eval().requires_grad_(False)
-        self._parameters = dict(self._model.named_parameters())
-        self._takes_replicas = all(type(p) in (Dense, Standardisation, Head) for p in self._model)
+        self._parameters = learned_tensors(self._model)
+        self._takes_replicas = all(
+            type(part) in (Dense, Standardisation, Head) and not getattr(part, "norm", None)
+            for part in self._model
+        )
 
     def best(self, candidates: Weights, limit: int) -> tuple[int, int] | None:
         """As `HardestFirst.best`, for weights with a leading axis of candidates."""

@@ -34,6 +34,4 @@ class MaxNorm(Callback):
         for name, layer in stage.network.layers.items():
             waiting = isinstance(stage, Pretrainer) and name != stage.layer_name
             if name in (self.layers or [name]) and layer.weight.requires_grad and not waiting:
-                unit = tuple(range(-layer.unit_dims, 0))
-                norms = torch.linalg.vector_norm(layer.weight, dim=unit, keepdim=True)
-                layer.weight.mul_((self.limit / norms).clamp_(max=1))
+                layer.weight.mul_((self.limit / layer.weight_lengths()).clamp_(max=1))

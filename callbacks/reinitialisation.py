@@ -32,9 +32,8 @@ class Reinitialisation(Callback):
 
     def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         network = needs(self, Stage, pl_module).network
-        known = [*network.layers, *(["head"] if network.head else [])]
         for name in self.layers:
-            require(name in known, f"No layer is named {name}. The network has {', '.join(known)}.")
+            network.part(name)
             require(
                 name == "head" or self.epoch == 0 or not isinstance(pl_module, LinearProbe),
                 f"A probe computes its features once, so {name} can only be reset at epoch 0.",
@@ -47,9 +46,8 @@ class Reinitialisation(Callback):
         for member, seed in zip(stage.members, stage.noise.seeds, strict=True):
             member.reinitialise(self.layers, self.init, Noise(seed).fork("reset", self.epoch))
         for name in self.layers:
-            part = stage.network.get_submodule(name if name == "head" else f"stack.{name}")
             for optimizer in trainer.optimizers:
-                for parameter in part.parameters():
+                for parameter in stage.network.part(name).parameters():
                     _forget(optimizer, parameter)
 
 

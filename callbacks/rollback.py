@@ -7,6 +7,7 @@ from pytorch_lightning import Callback, LightningModule, Trainer
 from lit_pretrain.callbacks.judge import Judge, Weights
 from lit_pretrain.callbacks.needs import needs
 from lit_pretrain.errors import require
+from lit_pretrain.layers.batch_norm import learned_tensors
 from lit_pretrain.layers.replicas import select
 from lit_pretrain.modules import Classifier
 
@@ -16,10 +17,11 @@ QUEUE_BYTES = 2**29
 
 @dataclass
 class Record:
-    """One replica's best weights so far, their validation errors, and the check that found them."""
+    """One replica's best weights so far, their validation errors, and when they were found."""
 
     errors: int
     check: int = 0
+    step: int = 0
     weights: Weights = field(default_factory=dict)
 
 
@@ -53,7 +55,8 @@ class Rollback(Callback):
         self._judges: list[Judge] = []
         self._queue: Weights = {}
         self._last: list[Weights] = []
-        self._checks, self._waiting, self._checked_step = 0, 0, -1
+        self._waiting: list[int] = []
+        self._checks, self._checked_step = 0, -1
 
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         if stage == "fit":
@@ -103,10 +106,11 @@ class Rollback(Callback):
         if not self._judges:
             self._prepare()
         for name, weight in self._trained.items():
-            self._queue[name][self._waiting] = weight
-        self._checks, self._waiting = self._checks + 1, self._waiting + 1
+            self._queue[name][len(self._waiting)] = weight
+        self._checks += 1
+        self._waiting.append(trainer.global_step)
         self._checked_step = trainer.global_step
-        if self._waiting == self._capacity:
+        if len(self._waiting) == self._capacity:
             self._settle()
         if self.patience and self._checks - self.records[0].check >= self.patience:
             trainer.should_stop = True
@@ -115,20 +119,23 @@ class Rollback(Callback):
         if not self._waiting:
             return
         for index, (record, judge) in enumerate(zip(self.records, self._judges, strict=True)):
-            candidates = {name: queued[: self._waiting] for name, queued in self._queue.items()}
+            candidates = {
+                name: queued[: len(self._waiting)] for name, queued in self._queue.items()
+            }
             if len(self.records) > 1:
                 candidates = {n: select(n, w, index, axis=1) for n, w in candidates.items()}
             if found := judge.best(candidates, record.errors):
                 slot, record.errors = found
-                record.check = self._checks - self._waiting + slot + 1
+                record.check = self._checks - len(self._waiting) + slot + 1
+                record.step = self._waiting[slot]
                 record.weights = {name: queued[slot].clone() for name, queued in candidates.items()}
-        self._waiting = 0
+        self._waiting = []
 
     def _prepare(self) -> None:
         module = self._module
         replicas = list(zip(module.members, module.feeds, strict=True))
         require(not self.patience or len(replicas) == 1, "Replicas can't stop early one by one.")
-        self._trained: Weights = dict(module.trained_part(module.network).named_parameters())
+        self._trained: Weights = learned_tensors(module.trained_part(module.network))
         fitting = QUEUE_BYTES // sum(weight.nbytes for weight in self._trained.values())
         self._capacity = 1 if self.patience else max(1, min(LONGEST_QUEUE, fitting))
         self._queue = {n: w.new_empty(self._capacity, *w.shape) for n, w in self._trained.items()}
@@ -137,7 +144,7 @@ class Rollback(Callback):
 
     def _live_weights(self) -> list[Weights]:
         module = self._module
-        return [dict(module.trained_part(member).named_parameters()) for member in module.members]
+        return [learned_tensors(module.trained_part(member)) for member in module.members]
 
     @torch.no_grad()
     def _put(self, replicas: list[Weights]) -> None:

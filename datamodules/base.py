@@ -10,13 +10,15 @@ from typing import Literal, Self, cast
 import torch
 from pytorch_lightning import LightningDataModule
 
-from lit_pretrain.datamodules.examples import EVALUATION_BATCH, Examples, interleave
+from lit_pretrain.datamodules.examples import Examples, interleave
 from lit_pretrain.datamodules.loader import Loader, permutation
 from lit_pretrain.errors import ConfigError, DataError, require
 from lit_pretrain.noise import derive_seed
 
 Split = Literal["unlabelled", "train", "increment", "source", "mixed", "val", "test"]
 TrainingSplit = Literal["unlabelled", "train", "increment", "source", "mixed"]
+Budget = int | Literal["all"]
+"""A number of labels, or `all`, which takes in the validation examples too."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,8 @@ class DataModule(LightningDataModule, ABC):
     """The base of our data modules. A subclass supplies `load`.
 
     Args:
-        labels: How many labelled examples to train on, balanced by class. By default, all.
+        labels: How many labelled examples to train on, balanced by class. By default, the whole
+            pool. `all` adds the validation examples, and leaves none to validate on.
         fold: Which random draw of them. Within a fold, a smaller draw is part of a larger one.
         batch_size: For training.
         shuffle: Whether each epoch has an order of its own. Otherwise the classes take turns.
@@ -65,7 +68,7 @@ class DataModule(LightningDataModule, ABC):
 
     def __init__(
         self,
-        labels: int | None = None,
+        labels: Budget | None = None,
         fold: int = 0,
         batch_size: int = 128,
         shuffle: bool = True,
@@ -92,6 +95,19 @@ class DataModule(LightningDataModule, ABC):
         except OSError as error:
             raise DataError(f"{type(self).__name__} can't read its data: {error}") from None
 
+    def divide(self, dataset: Dataset) -> Dataset:
+        """The data as this fold sees it. Override it if folds differ in more than their draw."""
+        return dataset
+
+    @cached_property
+    def parts(self) -> Dataset:
+        return self.divide(self.dataset)
+
+    @property
+    def label_count(self) -> int:
+        """How many labels `all` stands for."""
+        return len(self.parts.pool) + len(self.parts.val)
+
     @property
     def classes(self) -> list[str]:
         return list(self.dataset.classes)
@@ -116,12 +132,13 @@ class DataModule(LightningDataModule, ABC):
         source = "" if self.source is None else self.source.fingerprint
         return "".join(part.fingerprint for part in parts) + source
 
-    def variant(self, **settings: int | bool | None) -> Self:
+    def variant(self, **settings: Budget | None) -> Self:
         """A copy with other labels, fold, batch size or seed, which shares the loaded data."""
         changed = copy.copy(self)
         vars(changed).update(settings, dataset=self.dataset)
         if settings.keys() & {"labels", "fold", "split_seed"}:
             vars(changed).pop("_train", None)
+            vars(changed).pop("parts", None)
         return changed
 
     def seed_for(self, split: Split) -> int:
@@ -131,7 +148,7 @@ class DataModule(LightningDataModule, ABC):
         return derive_seed(seed, self.fold, self.task, step)
 
     def split(self, name: Split) -> Examples:
-        data = self.dataset
+        data = self.parts
         match name:
             case "unlabelled":
                 return (data.unlabelled or data.pool).without_labels()
@@ -148,7 +165,7 @@ class DataModule(LightningDataModule, ABC):
             case "mixed":
                 return self._mixed()
             case "val":
-                return data.val
+                return data.val[:0] if self.labels == "all" else data.val
             case "test":
                 return data.test
 
@@ -156,15 +173,15 @@ class DataModule(LightningDataModule, ABC):
         return training_loader([self], self)
 
     def val_dataloader(self) -> Loader:
-        return Loader([self.split("val")], EVALUATION_BATCH)
+        return _evaluation_loader(self.split("val"))
 
     def test_dataloader(self) -> Loader:
-        return Loader([self.split("test")], EVALUATION_BATCH)
+        return _evaluation_loader(self.split("test"))
 
     @cached_property
     def _train(self) -> Examples:
-        pool = self.dataset.pool
-        count = len(pool) if self.labels is None else self.labels
+        pool = self.parts.pool + self.parts.val if self.labels == "all" else self.parts.pool
+        count = self.labels if isinstance(self.labels, int) else len(pool)
         require(
             count <= len(pool),
             f"{count:,} labels were asked for, but {type(self).__name__} has only {len(pool):,} "
@@ -189,7 +206,7 @@ class DataModule(LightningDataModule, ABC):
     def _mixed(self) -> Examples:
         source = self._source()
         require(source.shape == self.dims, "Source and target differ in shape, so can't be mixed.")
-        both = source + self._train
+        both = (source + self._train).without_labels()
         return both[permutation(len(both), "mixed", self.split_seed, self.fold)]
 
 
@@ -202,6 +219,10 @@ class Replicas(LightningDataModule):
 
     def train_dataloader(self) -> Loader:
         return training_loader(self.members, self)
+
+
+def _evaluation_loader(examples: Examples) -> Loader:
+    return Loader([examples], examples.evaluation_batch)
 
 
 def training_loader(members: Sequence[DataModule], served_by: LightningDataModule) -> Loader:

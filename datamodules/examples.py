@@ -1,6 +1,7 @@
 """A selection of rows from a tensor that is shared, and never copied."""
 
 import hashlib
+import math
 from collections.abc import Iterator
 from functools import cached_property
 
@@ -10,7 +11,9 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from lit_pretrain.errors import DataError
 
-EVALUATION_BATCH = 500
+# Without gradients, a batch is as large as this allows. Feature maps are many times its size.
+MOST_EVALUATED, MOST_EVALUATED_VALUES = 500, 2**19
+HASHED_AT_ONCE = 2**24
 
 _storage_digests = WeakIdKeyDictionary()
 
@@ -39,10 +42,10 @@ class Examples:
         return Examples(self.storage, labels, self.rows[positions])
 
     def __add__(self, other: "Examples") -> "Examples":
-        """Both sets of inputs, without labels."""
+        labels = torch.cat([self.labels, other.labels])
         if self.storage is other.storage:
-            return Examples(self.storage, rows=torch.cat([self.rows, other.rows]))
-        return Examples(torch.cat([self.inputs(), other.inputs()]))
+            return Examples(self.storage, labels, torch.cat([self.rows, other.rows]))
+        return Examples(torch.cat([self.inputs(), other.inputs()]), labels)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -63,7 +66,12 @@ class Examples:
             return selected.float().div_(255)
         return selected if selected.is_floating_point() else selected.float()
 
-    def batches(self, size: int = EVALUATION_BATCH) -> Iterator[tuple[Tensor, Tensor]]:
+    @property
+    def evaluation_batch(self) -> int:
+        return max(1, min(MOST_EVALUATED, MOST_EVALUATED_VALUES // math.prod(self.shape)))
+
+    def batches(self, size: int | None = None) -> Iterator[tuple[Tensor, Tensor]]:
+        size = size or self.evaluation_batch
         for start in range(0, len(self), size):
             batch = self[start : start + size]
             yield batch.inputs(), batch.labels
@@ -80,7 +88,10 @@ def digest(*tensors: Tensor) -> str:
     hashed = hashlib.sha256()
     for tensor in tensors:
         hashed.update(f"{tensor.dtype}{tuple(tensor.shape)}".encode())
-        hashed.update(tensor.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy().data)
+        rows = torch.atleast_1d(tensor.detach())
+        # In parts, since a file's mapping may be larger than memory.
+        for part in rows.split(max(1, HASHED_AT_ONCE // max(math.prod(rows.shape[1:]), 1))):
+            hashed.update(part.cpu().contiguous().view(-1).view(torch.uint8).numpy().data)
     return hashed.hexdigest()[:24]
 
 

@@ -9,6 +9,7 @@ from typing import Literal
 
 from lit_pretrain import configs
 from lit_pretrain.errors import ConfigError, LitPretrainError
+from lit_pretrain.memory import keep_freed_memory
 
 SUMMARIES = {
     "fit": "Pretrain, fine-tune or probe one model.",
@@ -36,6 +37,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     }
     # As with `python -m`, a user's own classes are found in the current folder.
     sys.path.append(str(Path.cwd()))
+    keep_freed_memory()
     try:
         commands[command](arguments[1:])
     except LitPretrainError as error:

@@ -64,7 +64,7 @@ def _essentials(config: Any, is_settings: bool = False) -> Any:
 @cache
 def _our_code() -> str:
     folders = [import_module(f"lit_pretrain.{name}").__path__[0] for name in TRAINING_PACKAGES]
-    files = [path for folder in folders for path in sorted(Path(folder).glob("*.py"))]
+    files = [path for folder in folders for path in sorted(Path(folder).rglob("*.py"))]
     return _hash_files([*files, *(Path(__file__).parent / f"{n}.py" for n in TRAINING_MODULES)])
 
 

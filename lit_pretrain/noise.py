@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable, Sequence
 
+import numpy as np
 import torch
 from torch import Generator, Tensor
 
@@ -43,6 +44,8 @@ class Noise:
     def uniform(self, like: Tensor) -> Tensor:
         """Uniform on [0, 1)."""
         is_large = like.numel() >= LARGE_DRAW * len(self.seeds)
+        if is_large and self._are_maps(like) and like.is_cpu and like.dtype == torch.float32:
+            return self._uniform_maps(like)
         if not is_large or like.ndim != 2 + (len(self.seeds) > 1):
             return self._draw(like, Tensor.uniform_)
         # Large batches leave a dense layer column by column, so their noise is laid out alike.
@@ -57,14 +60,25 @@ class Noise:
         return self.uniform(like).ge_(probability).div_(1 - probability)
 
     def _draw(self, like: Tensor, fill: Callable[..., Tensor]) -> Tensor:
-        # Filling a channels-last tensor is many times slower, so fill its memory in order.
-        channels_last = like.ndim == 4 and like.stride(1) == 1 and len(self.seeds) == 1
-        shape = like.movedim(1, -1).shape if channels_last else like.shape
-        out = like.new_empty(shape)
+        if self._are_maps(like):
+            maps = torch.empty_like(like)
+            fill(_memory(maps), generator=self._ready(like.device)[0])
+            return maps
+        out = like.new_empty(like.shape)
         parts = [out] if len(self.seeds) == 1 else out.unbind()
         for part, generator in zip(parts, self._ready(like.device), strict=True):
             fill(part, generator=generator)
-        return out.movedim(-1, 1) if channels_last else out
+        return out
+
+    def _are_maps(self, like: Tensor) -> bool:
+        return like.ndim == 4 and len(self.seeds) == 1
+
+    def _uniform_maps(self, like: Tensor) -> Tensor:
+        """On a CPU, NumPy draws them twice as fast."""
+        seed = int(torch.randint(2**62, (), generator=self._ready(like.device)[0]))
+        maps = torch.empty_like(like)
+        np.random.Generator(np.random.SFC64(seed)).random(out=_memory(maps).numpy(), dtype="f")
+        return maps
 
     def _ready(self, device: torch.device) -> list[Generator]:
         if not self._generators or self._generators[0].device.type != device.type:
@@ -74,3 +88,8 @@ class Noise:
                 generator.manual_seed(seed + self._step)
             self._seeded = True
         return self._generators
+
+
+def _memory(fresh: Tensor) -> Tensor:
+    """A new tensor's values in the order of its memory. Any other is many times slower to fill."""
+    return fresh.as_strided((fresh.numel(),), (1,))

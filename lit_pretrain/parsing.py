@@ -20,7 +20,7 @@ from lit_pretrain.errors import ConfigError, LitPretrainError
 
 Config = dict[str, Any]
 
-COMMAND_ONLY = ("out", "imports", "ckpt_path", "workers", "dask")
+COMMAND_ONLY = ("out", "imports", "ckpt_path", "workers", "dask", "reuse")
 TRAINER_DEFAULTS = {"devices": 1, "num_sanity_val_steps": 0, "enable_model_summary": False}
 UNION_NOISE = re.compile(
     r"Does not validate|Subtypes:|Errors:|NoneType|Given value|Problem with given class_path"

@@ -1,18 +1,18 @@
 """Convolutional layers, with pooling."""
 
+from functools import partial
 from typing import Literal
 
-import torch
 from torch import Tensor
 from torch.nn import functional as F
-from torch.nn.grad import conv2d_weight
 
 from lit_pretrain.errors import require
+from lit_pretrain.layers.convolution import Geometry, form_for
+from lit_pretrain.layers.convolution.form import Pair, windows
+from lit_pretrain.layers.convolution.layout import each_map
 from lit_pretrain.layers.part import Shape, format_shape
-from lit_pretrain.layers.rbm import RBM
+from lit_pretrain.layers.rbm import RBM, Phase
 from lit_pretrain.layers.units import Units
-
-Pair = tuple[int, int]
 
 
 class Convolutional(RBM):
@@ -63,16 +63,18 @@ class Convolutional(RBM):
             f"a convolution needs channels × height × width, but its input is "
             f"{format_shape(input_shape)}. Use a dense layer.",
         )
-        channels, size = input_shape[0], input_shape[1:]
-        zeros = tuple(map(self._zeros, size, self.kernel, self.stride))
-        padded = tuple(n + z for n, z in zip(size, zeros, strict=True))
-        maps = _windows(padded, self.kernel, self.stride)
+        channels, size = input_shape[0], (input_shape[1], input_shape[2])
+        rows, columns = map(self._zeros, size, self.kernel, self.stride)
+        self.geometry = Geometry(
+            channels, self.filters, size, self.kernel, self.stride, (rows, columns)
+        )
+        maps = self.geometry.maps
         require(
             min(maps) >= 1,
             f"its {format_shape(self.kernel)} kernel is larger than its {format_shape(size)} "
             "input. Use a smaller kernel, or padding.",
         )
-        pooled = _windows(maps, self.window, self.window_stride)
+        pooled = windows(maps, self.window, self.window_stride)
         require(
             min(pooled) >= 1,
             f"its {format_shape(self.window)} pool is larger than its {format_shape(maps)} "
@@ -80,53 +82,37 @@ class Convolutional(RBM):
         )
         self.input_shape, self.output_shape = input_shape, (self.filters, *pooled)
         self.positions = maps[0] * maps[1]
-        self._margin = (zeros[0] // 2, zeros[1] // 2)
-        self._odd_zeros = (0, zeros[1] % 2, 0, zeros[0] % 2)
-        self._unreached = tuple(
-            (n - k) % s for n, k, s in zip(padded, self.kernel, self.stride, strict=True)
-        )
         self.allocate((self.filters, channels, *self.kernel), (channels, 1, 1), (self.filters,))
 
     def forward(self, inputs: Tensor) -> Tensor:
         if self.pooling == "max":
             # Activations never decrease, so pooling first gives the same for less work.
-            return self.hidden.mean(self.pool(self.hidden_field(inputs)))
+            return self.activate(self.pool(self.weighted_sums(inputs)))
         return super().forward(inputs)
 
     def up(self, visible: Tensor, bias: Tensor | None) -> Tensor:
-        return F.conv2d(self._pad(visible), self._filters(), bias, self.stride, self._margin)
+        hidden = form_for(self.geometry, visible).up(visible, self.weight)
+        return hidden if bias is None else hidden.add_(bias.view(-1, 1, 1))
 
     def down(self, hidden: Tensor, bias: Tensor | None) -> Tensor:
-        padded = F.conv_transpose2d(
-            hidden, self._filters(), None, self.stride, self._margin, self._unreached
-        )
-        visible = padded[..., : self.input_shape[1], : self.input_shape[2]]
+        visible = form_for(self.geometry, hidden).down(hidden, self.weight)
         return visible if bias is None else visible + bias
 
     def correlate(self, visible: Tensor, hidden: Tensor, onto: Tensor | None = None) -> Tensor:
-        padded = self._pad(visible).to(hidden.dtype, memory_format=torch.channels_last)
-        product: Tensor = conv2d_weight(
-            padded, self.weight.shape, hidden, self.stride, self._margin
-        )
-        return product.contiguous() if onto is None else onto.add_(product)
+        product = form_for(self.geometry, hidden).correlate(visible, hidden)
+        return product.to(self.weight.dtype).contiguous() if onto is None else onto.add_(product)
+
+    def correlation_gap(self, data: Phase, model: Phase, scale: float | Tensor) -> Tensor:
+        return self.correlate(*model).sub_(self.correlate(*data)).mul_(scale)
 
     def total(self, state: Tensor) -> Tensor:
-        return state.sum((0, 2, 3))
+        return state.sum((0, 2, 3), dtype=self.weight.dtype)
 
     def pool(self, hidden: Tensor) -> Tensor:
         if self.window == self.window_stride == (1, 1):
             return hidden
         pool = F.max_pool2d if self.pooling == "max" else F.avg_pool2d
-        pooled: Tensor = pool(hidden, self.window, self.window_stride)
-        return pooled
-
-    def _filters(self) -> Tensor:
-        # Channels-last filters give channels-last maps, which convolve and pool much faster.
-        return self.weight.to(memory_format=torch.channels_last)
-
-    def _pad(self, visible: Tensor) -> Tensor:
-        """Convolution pads both sides alike, so an odd row or column of zeros is added here."""
-        return F.pad(visible, self._odd_zeros) if any(self._odd_zeros) else visible
+        return each_map(partial(pool, kernel_size=self.window, stride=self.window_stride), hidden)
 
     def _zeros(self, size: int, kernel: int, stride: int) -> int:
         """The padding along one axis, both sides together."""
@@ -138,7 +124,3 @@ def _pair(name: str, size: int | Pair) -> Pair:
     height, width = (size, size) if isinstance(size, int) else size
     require(min(height, width) >= 1, f"{name} must be 1 or more, not {size}.")
     return height, width
-
-
-def _windows(size: Shape, window: Pair, stride: Pair) -> Shape:
-    return tuple((n - w) // s + 1 for n, w, s in zip(size, window, stride, strict=True))

@@ -21,6 +21,10 @@ class Head(nn.Module):
         self.bias = nn.Parameter(torch.zeros(outputs))
 
     def forward(self, features: Tensor) -> Tensor:
+        if len(self.input_shape) == 3 and self.weight.ndim == 2 and features.stride(-3) == 1:
+            # The maps' channels lie last, and the weights are the cheaper of the two to reorder.
+            weight = self.weight.unflatten(1, self.input_shape).movedim(1, -1).flatten(1)
+            return affine(features.movedim(-3, -1).flatten(-3), weight, self.bias)
         return affine(features.flatten(-len(self.input_shape)), self.weight, self.bias)
 
     @torch.no_grad()

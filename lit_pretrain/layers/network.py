@@ -103,14 +103,16 @@ class Network(nn.Module):
             self.feature_scaling.build(self.feature_shape)
         return self.head
 
+    def part(self, name: str) -> RBM | Head:
+        """A layer, or the `head`."""
+        parts: dict[str, RBM | Head] = {**self.layers, **({"head": self.head} if self.head else {})}
+        require(name in parts, f"No layer is named {name}. The network has {', '.join(parts)}.")
+        return parts[name]
+
     def reinitialise(self, names: Iterable[str], init: Init, noise: Noise) -> None:
         """Give the named layers (or `head`) fresh weights."""
-        parts: dict[str, RBM | Head] = dict(self.layers)
-        if self.head is not None:
-            parts["head"] = self.head
         for name in names:
-            require(name in parts, f"No layer is named {name}. The network has {', '.join(parts)}.")
-            parts[name].reset(init, noise.fork(name))
+            self.part(name).reset(init, noise.fork(name))
             self.untrained |= {name} & self.layers.keys()
 
     def with_preprocessing(self, preprocessing: nn.Sequential) -> "Network":
@@ -133,6 +135,8 @@ class Network(nn.Module):
             )
             if old.folded:
                 new.fold()
+            if old.norm:
+                new.add_batch_norm()
             new.load_state_dict(old.state_dict())
         resized.untrained = self.untrained | {bottom}
         return resized
@@ -145,6 +149,7 @@ class Network(nn.Module):
             "layers": {name: layer.describe() for name, layer in self.layers.items()},
             "untrained": sorted(self.untrained),
             "classes": self.classes,
+            "batch_norm": [name for name, layer in self.layers.items() if layer.norm],
             "scale_features": self.feature_scaling is not None,
         }
 
@@ -159,6 +164,8 @@ class Network(nn.Module):
         network.untrained = set(description["untrained"])
         if description["classes"]:
             network.add_head(description["classes"], description["scale_features"])
+        for name in description["batch_norm"]:
+            network.layers[name].add_batch_norm()
         network.load_state_dict({name: t.clone() for name, t in tensors.items()}, assign=True)
         return network
 

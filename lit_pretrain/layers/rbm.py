@@ -1,11 +1,13 @@
 """The mathematics of a restricted Boltzmann machine, whatever its connectivity."""
 
+import math
 from abc import ABC, abstractmethod
 
 import torch
 from torch import Tensor, nn
 
 from lit_pretrain.errors import require
+from lit_pretrain.layers.batch_norm import BatchNorm
 from lit_pretrain.layers.initialisation import Init
 from lit_pretrain.layers.part import Part, Shape
 from lit_pretrain.layers.units import Bernoulli, Gaussian, Units
@@ -13,6 +15,8 @@ from lit_pretrain.noise import Noise
 
 Gradients = dict[str, Tensor]
 """By parameter name, as in `named_parameters`, and of a cost to be minimised."""
+Phase = tuple[Tensor, Tensor]
+"""A visible state with its hidden mean."""
 
 
 class RBM(Part, ABC):
@@ -28,6 +32,7 @@ class RBM(Part, ABC):
         positions: The number of places at which each weight is used.
         unit_dims: The number of axes that one example's visible or hidden state has.
         folded: Whether the layer has become feed-forward only.
+        norm: Its batch normalisation, if fine-tuning has added one.
     """
 
     weight: nn.Parameter
@@ -44,6 +49,7 @@ class RBM(Part, ABC):
         self.visible = visible or Bernoulli()
         self.hidden = hidden or Bernoulli()
         self.folded = False
+        self.norm: BatchNorm | None = None
         require(
             isinstance(self.hidden.sigma, float | int) and self.hidden.sigma == 1,
             "Gaussian hidden units have a fixed sigma of 1: the weights set their scale.",
@@ -84,7 +90,22 @@ class RBM(Part, ABC):
 
     def forward(self, inputs: Tensor) -> Tensor:
         """The noise-free activation, pooled: (batch, *input_shape) → (batch, *output_shape)."""
-        return self.pool(self.hidden_mean(self.as_visible(inputs)))
+        visible = self.as_visible(inputs)
+        if self.norm is None:
+            return self.pool(self.hidden_mean(visible))
+        return self.pool(self.activate(self.weighted_sums(visible)))
+
+    def weighted_sums(self, visible: Tensor) -> Tensor:
+        """The hidden field without its bias."""
+        gain = self._gains()[0]
+        return self.up(visible if _is_one(gain) else gain * visible, None)
+
+    def activate(self, sums: Tensor) -> Tensor:
+        """The noise-free activation, from `weighted_sums`."""
+        if self.norm is not None:
+            return self.hidden.mean(self.norm(sums, self.hidden_bias))
+        bias = self._gains()[1] * self.hidden_bias
+        return self.hidden.mean(sums + bias.view(-1, *[1] * (self.unit_dims - 1)).to(sums.dtype))
 
     def hidden_field(self, visible: Tensor) -> Tensor:
         weight_gain, bias_gain = self._gains()
@@ -118,18 +139,13 @@ class RBM(Part, ABC):
         """ψ(v) = −∂F/∂v for Gaussian visible units, given their hidden mean."""
         return (self.visible_mean(hidden) - visible) / self.visible.sigma**2
 
-    def contrast(self, data: tuple[Tensor, Tensor], model: tuple[Tensor, Tensor]) -> Gradients:
-        """The gradient of F(data) − F(model), averaged over examples and positions.
-
-        Each argument is a visible state with its hidden mean.
-        """
+    def contrast(self, data: Phase, model: Phase) -> Gradients:
+        """The gradient of F(data) − F(model), averaged over examples and positions."""
         (v0, h0), (v1, h1) = data, model
         units, bias = self.visible, self.visible_bias
         weight_gain, bias_gain = self._gains()
         share = 1 / (v0.shape[-1 - self.unit_dims] * self.positions)
-        # Scaling the hidden states spares two passes over a matrix the size of the weights.
-        scale = share * weight_gain
-        weight = self.correlate(v0, h0 * -scale, onto=self.correlate(v1, h1 * scale))
+        weight = self.correlation_gap(data, model, share * weight_gain)
         hidden_gap = self.total(h1).sub_(self.total(h0)).mul_(share * bias_gain)
         visible_gap = self.total(v1).sub_(self.total(v0)).mul_(share / units.sigma**2)
         gradients = {
@@ -146,11 +162,20 @@ class RBM(Part, ABC):
             )
         return gradients
 
+    def correlation_gap(self, data: Phase, model: Phase, scale: float | Tensor) -> Tensor:
+        """The model's correlation less the data's, times a scale."""
+        (v0, h0), (v1, h1) = data, model
+        # Scaling the hidden states spares two passes over a matrix the size of the weights.
+        return self.correlate(v0, h0 * -scale, onto=self.correlate(v1, h1 * scale))
+
     @torch.no_grad()
     def reset(self, init: Init, noise: Noise) -> None:
         """Forget everything learned."""
         self.weight.copy_(init.draw(self.weight, self.fan_in, noise))
         self.hidden_bias.zero_()
+        if self.norm is not None:
+            self.norm.load_state_dict(BatchNorm(self.hidden_bias).state_dict())
+            self._keep_directions()
         if not self.folded:
             self.visible_bias.zero_()
             self.visible.load_state_dict(self.visible.fresh().state_dict())
@@ -164,6 +189,24 @@ class RBM(Part, ABC):
             self.hidden_bias.mul_(bias_gain)
             del self.visible, self.visible_bias
             self.folded = True
+
+    @torch.no_grad()
+    def add_batch_norm(self) -> None:
+        """Normalise the weighted sums. The hidden bias starts again from zero."""
+        if self.norm is None:
+            self.fold()
+            self._keep_directions()
+            self.norm = BatchNorm(self.hidden_bias.zero_())
+
+    def weight_lengths(self) -> Tensor:
+        """The Euclidean norm of each filter or unit, shaped to divide the weight."""
+        unit = tuple(range(-self.unit_dims, 0))
+        lengths: Tensor = torch.linalg.vector_norm(self.weight, dim=unit, keepdim=True)
+        return lengths
+
+    def _keep_directions(self) -> None:
+        """Under batch normalisation a length only sets the pace of learning, so all get He's."""
+        self.weight.mul_(math.sqrt(2) / self.weight_lengths().clamp(min=1e-12))
 
     def _gains(self) -> tuple[float | Tensor, float | Tensor]:
         if self.folded:

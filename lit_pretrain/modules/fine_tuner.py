@@ -16,14 +16,19 @@ class FineTuner(Classifier):
     Args:
         dropout: The probability of dropping each output of each layer.
         augmentation: Distortions of the training images.
+        batch_norm: Whether to add batch normalisation to every layer. The network keeps it.
     """
 
     def __init__(
-        self, dropout: float = 0.0, augmentation: Augmentation | None = None, **kwargs: Any
+        self,
+        dropout: float = 0.0,
+        augmentation: Augmentation | None = None,
+        batch_norm: bool = False,
+        **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         require(0 <= dropout < 1, f"dropout is a probability below 1, not {dropout}.")
-        self.dropout, self.augmentation = dropout, augmentation
+        self.dropout, self.augmentation, self.batch_norm = dropout, augmentation, batch_norm
 
     def adapt(self, network: Network, feed: Feed, noise: Noise) -> None:
         require(
@@ -31,6 +36,13 @@ class FineTuner(Classifier):
             "Augmentation needs images, but the data is flat. Set model.augmentation to null.",
         )
         super().adapt(network, feed, noise)
+        if self.batch_norm:
+            for layer in network.layers.values():
+                layer.add_batch_norm()
+        require(
+            len(self.feeds) == 1 or not any(layer.norm for layer in network.layers.values()),
+            "Replicas can't share batch normalisation. Train one network at a time.",
+        )
 
     def on_fit_start(self) -> None:
         super().on_fit_start()

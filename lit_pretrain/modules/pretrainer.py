@@ -156,8 +156,10 @@ class Pretrainer(Stage):
         rule = self.rule_of[name]
         if isinstance(rule, GradientRule):
             self._trained = rule.trained_parameters(self.network.layers[name])
-        reused = depth > 0 or (len(self.network.preprocessing) > 0 and self.epochs[name] > 1)
-        self._cached = reused and self.serve_transformed(
+        # In a single epoch the cache saves nothing, unless it gathers tiny steps into large ones.
+        reused = self.epochs[name] > 1 and (depth > 0 or len(self.network.preprocessing) > 0)
+        gathers = depth > 0 and isinstance(self.network.layers[self._name_below], Dense)
+        self._cached = (reused or gathers) and self.serve_transformed(
             self.members, lambda network, inputs: network.input_to(name, inputs), self.cache_bytes
         )
         if depth:

@@ -21,7 +21,7 @@ from lit_pretrain.noise import Noise
 from lit_pretrain.runs import checkpoint
 
 STEPS_BETWEEN_CHECKS = 200
-CACHE_BYTES = 2**31
+CACHE_BYTES = 2**30
 
 
 class Stage(LightningModule, ABC):

@@ -25,9 +25,11 @@ def write_best(result: Result, graph: Graph, store: Store, study: Path) -> None:
 def fit_config(node: Node, graph: Graph, store: Store) -> Config:
     """The config with which `fit` repeats a stage of a single-task study."""
     procedure, draw, data = node.procedure, node.draw, graph.config["data"]
+    if node.refits:
+        procedure = procedure.refitted(store.record(node.key)["share"])
     start = node.parent and store.path(node.parent.key, node.parent_weights).resolve()
     settings = {
-        "labels": draw.labels,
+        "labels": "all" if node.refits else draw.labels,
         "earlier_labels": draw.earlier_labels,
         "fold": draw.fold,
         "batch_size": procedure.batch_size,

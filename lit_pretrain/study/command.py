@@ -7,7 +7,7 @@ from pathlib import Path
 from jsonargparse import Namespace
 
 from lit_pretrain import identity
-from lit_pretrain.errors import TrainingError
+from lit_pretrain.errors import TrainingError, require
 from lit_pretrain.parsing import Parser, as_yaml
 from lit_pretrain.runs import folder
 from lit_pretrain.runs.files import write_text
@@ -60,6 +60,9 @@ def plan(parser: Parser, settings: Namespace) -> Graph:
 
 def run(graph: Graph, out: Path) -> Findings:
     store = Store(out)
+    for other in map(Store, graph.design.reuse or ()):
+        require(other.folder.is_dir(), f"{other.folder.parent} holds no finished stage to reuse.")
+        store.copy_from(other, graph.nodes)
     scheduler = Scheduler(graph, store)
     scheduler.run()
     findings = Findings(graph, results.gather(graph, store, scheduler.failures))

@@ -2,15 +2,18 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Literal
+from pathlib import Path
+from typing import Any, Literal
 
 from pytorch_lightning import Callback
 
 from lit_pretrain.datamodules import DataModule
-from lit_pretrain.datamodules.base import TrainingSplit
+from lit_pretrain.datamodules.base import Budget, TrainingSplit
 from lit_pretrain.errors import require
 from lit_pretrain.layers import Preprocessing
 from lit_pretrain.modules import Classifier, FineTuner, LayerPlan, LinearProbe
+
+FOLDS = 3
 
 
 @dataclass
@@ -39,7 +42,7 @@ class Recipe:
     Args:
         model: A `FineTuner` or a `LinearProbe`, without layers: the method supplies those.
         steps: The number of updates, whatever the number of labels.
-        epochs: Or else the number of passes.
+        epochs: The number of passes. With both, a model trains for whichever is longer.
         batch_size: For training.
         shuffle: Whether each epoch has an order of its own.
         callbacks: Such as `Rollback`.
@@ -104,11 +107,13 @@ class Design:
 
     Args:
         data: One of our data modules, or a subclass of `DataModule`.
-        labels: The budgets: how many labelled examples each model trains on.
+        labels: The budgets: how many labelled examples each model trains on. With `all`, it trains
+            on the pool to find where to stop, and then again with the validation examples too.
         networks: By name.
         recipes: By name.
         methods: By name. On the command line, `--methods "[a, b]"` runs only those.
         folds: How often each model is trained, each time with other labels and another seed.
+            One number, or one for each budget, such as `{1000: 5, all: 1}`.
         topologies: The networks that methods without one of their own use. By default, the first.
         only_methods: The methods to run. By default, all.
         increments: The sizes that stages on the `increment` split pass through, besides `labels`.
@@ -118,14 +123,15 @@ class Design:
         precision: Lightning's setting.
         workers: How many models train at once. By default, one for each core or GPU.
         dask: The address of a Dask scheduler, whose workers then do the training.
+        reuse: Other studies' folders. A stage that one of them has finished is copied from it.
     """
 
     data: DataModule
-    labels: list[int]
+    labels: list[Budget]
     networks: dict[str, Stack]
     recipes: dict[str, Recipe]
     methods: dict[str, Method]
-    folds: int = 3
+    folds: int | dict[Any, int] = FOLDS
     topologies: list[str] | None = None
     only_methods: list[str] | None = None
     increments: list[int] | None = None
@@ -135,10 +141,17 @@ class Design:
     precision: Literal["32-true", "64-true", "bf16-mixed"] = "32-true"
     workers: int | None = None
     dask: str | None = None
+    reuse: list[Path] | None = None
 
     def __post_init__(self) -> None:
         require(self.labels, "labels needs at least one budget, such as [100].")
-        require(self.folds >= 1, f"folds must be 1 or more, not {self.folds}.")
+        require(
+            min(map(self.folds_at, self.labels)) >= 1, f"folds must be 1 or more, not {self.folds}."
+        )
+        require(
+            "all" not in self.labels or self.transitions is None,
+            "A transfer study's tasks differ in size, so its labels must be numbers.",
+        )
         require(self.workers is None or self.workers >= 1, "workers must be 1 or more.")
         require(self.networks and self.chosen_methods, "A study needs a network and a method.")
         require(
@@ -164,6 +177,17 @@ class Design:
     @property
     def chosen_methods(self) -> list[str]:
         return list(dict.fromkeys(self.methods if self.only_methods is None else self.only_methods))
+
+    @property
+    def budgets(self) -> dict[int, Budget]:
+        """By their number of labels, from the smallest up."""
+        counted = {self.data.label_count if n == "all" else n: n for n in self.labels}
+        return dict(sorted(counted.items()))
+
+    def folds_at(self, budget: Budget) -> int:
+        if isinstance(self.folds, int):
+            return self.folds
+        return {str(key): folds for key, folds in self.folds.items()}.get(str(budget), FOLDS)
 
     def networks_of(self, method: str) -> list[str]:
         own = self.methods[method].network
@@ -202,9 +226,7 @@ class Design:
 
 def _check_recipe(name: str, recipe: Recipe) -> None:
     lengths = [length for length in (recipe.steps, recipe.epochs) if length is not None]
-    require(
-        len(lengths) == 1 and lengths[0] >= 1, f"Recipe {name} needs steps or epochs, not both."
-    )
+    require(lengths and min(lengths) >= 1, f"Recipe {name} needs steps or epochs, of 1 or more.")
     require(recipe.batch_size >= 1, f"Recipe {name} needs a batch_size of 1 or more.")
     model = recipe.model
     require(

@@ -90,7 +90,7 @@ class Findings:
     def __init__(self, graph: Graph, results: list[Result]) -> None:
         self.graph, self.design, self.results = graph, graph.design, results
         self.table = table(results)
-        self.budgets = sorted(set(self.design.labels))
+        self.budgets = list(self.design.budgets)
         self.failures = [result for result in results if result.failure]
         self.is_transfer = self.design.transitions is not None or any(
             node.procedure.split in FOREIGN_SPLITS for node in graph.nodes.values()

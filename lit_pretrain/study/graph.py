@@ -8,6 +8,7 @@ from typing import Literal
 
 from lit_pretrain import identity
 from lit_pretrain.datamodules.base import Split, TrainingSplit
+from lit_pretrain.errors import require
 from lit_pretrain.parsing import Config
 from lit_pretrain.study.design import Design
 from lit_pretrain.study.procedures import Procedure, procedures_of
@@ -23,6 +24,7 @@ class Node:
         from_last: Whether it goes on from its parent's last weights, with the rollback undone.
         examples: How many it trains on.
         scored: Whether it ends a method, so that its errors are wanted.
+        refits: Whether it then trains again, on the validation examples too.
     """
 
     key: str
@@ -32,12 +34,14 @@ class Node:
     parent: "Node | None"
     from_last: bool
     examples: int
+    refits: bool = False
     scored: bool = False
     children: list["Node"] = field(default_factory=list)
 
     @property
     def steps(self) -> int:
-        return self.procedure.steps(math.ceil(self.examples / self.procedure.batch_size))
+        batches = math.ceil(self.examples / self.procedure.batch_size)
+        return (1 + self.refits) * self.procedure.steps(batches)
 
     @property
     def parent_weights(self) -> Literal["best", "last"]:
@@ -78,12 +82,15 @@ class Graph:
         self.code = identity.code_hash({k: config[k] for k in ("data", "networks", "recipes")})
         self.nodes: dict[str, Node] = {}
         self.cells: list[Cell] = []
-        self._sizes = sorted({*design.labels, *(design.increments or ())})
+        self._budgets = design.budgets
+        self._sizes = sorted({*self._budgets, *(design.increments or ())})
         self._data_hashes: dict[tuple[Task, Draw, tuple[Split, ...]], tuple[str, int]] = {}
         for method in design.chosen_methods:
             for network in design.networks_of(method):
                 procedures = procedures_of(config, method, network)
-                for task, fold in product(tasks_of(design), range(design.folds)):
+                for task, fold in product(
+                    tasks_of(design), range(max(map(design.folds_at, design.labels)))
+                ):
                     self._add_cells(method, network, procedures, task, fold)
 
     def data_hash(self) -> str:
@@ -96,7 +103,11 @@ class Graph:
     def _add_cells(
         self, method: str, network: str, procedures: list[Procedure], task: Task, fold: int
     ) -> None:
-        budgets = sorted(set(self.design.labels))
+        budgets = [n for n, budget in self._budgets.items() if fold < self.design.folds_at(budget)]
+        require(
+            "all" not in self.design.labels or all(p.split != "increment" for p in procedures),
+            f"Method {method} trains increment by increment, so labels must be numbers.",
+        )
         incremental = procedures[-1].split == "increment"
         sizes = [size for size in self._sizes if size <= budgets[-1]] if incremental else budgets
         ends = {size: self._add_method(procedures, task, fold, size) for size in sizes}
@@ -106,18 +117,19 @@ class Graph:
             self.cells.append(Cell(method, network, task, labels, fold, candidates))
 
     def _add_method(self, procedures: list[Procedure], task: Task, fold: int, labels: int) -> Node:
-        node = None
+        node, takes_all = None, self._budgets.get(labels) == "all"
         for procedure in procedures:
+            refits = takes_all and procedure is procedures[-1]
             for index, draw in enumerate(self._draws(procedure.split, fold, labels)):
                 current = procedure.continued if index else procedure
-                node = self._add_node(current, task, draw, node, from_last=index > 0)
+                node = self._add_node(current, task, draw, node, index > 0, refits)
         assert node is not None
         node.scored = True
         return node
 
     def _draws(self, split: TrainingSplit, fold: int, labels: int) -> list[Draw]:
         draw = Draw(self.seed, fold)
-        if split in ("unlabelled", "source"):
+        if split in ("unlabelled", "source") or self._budgets.get(labels) == "all":
             return [draw]
         if split != "increment":
             return [replace(draw, labels=labels)]
@@ -125,12 +137,20 @@ class Graph:
         return [replace(draw, labels=end, earlier_labels=start) for start, end in bounds]
 
     def _add_node(
-        self, procedure: Procedure, task: Task, draw: Draw, parent: Node | None, from_last: bool
+        self,
+        procedure: Procedure,
+        task: Task,
+        draw: Draw,
+        parent: Node | None,
+        from_last: bool,
+        refits: bool,
     ) -> Node:
         data, examples = self._hash_data(task, draw, procedure.splits_used)
-        key = identity.hash_of([procedure.key, data, parent and parent.key, from_last, self.code])
+        procedure = procedure.for_examples(examples)
+        start = parent and parent.key
+        key = identity.hash_of([procedure.key, data, start, from_last, refits, self.code])
         if key not in self.nodes:
-            self.nodes[key] = Node(key, procedure, task, draw, parent, from_last, examples)
+            self.nodes[key] = Node(key, procedure, task, draw, parent, from_last, examples, refits)
             if parent is not None:
                 parent.children.append(self.nodes[key])
         return self.nodes[key]

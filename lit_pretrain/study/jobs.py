@@ -26,7 +26,7 @@ REPLICABLE = frozenset({
     "Reinitialisation", "MomentumRamp", "MaxNorm", "SGD", "Adam", "AdamW",
 })  # fmt: skip
 # Each would give the replicas something that they can't share.
-PER_REPLICA_SETTINGS = ("learn_sigma", "patience")
+PER_REPLICA_SETTINGS = ("learn_sigma", "patience", "batch_norm")
 
 Chain = list[Node]
 """Stages that run one after another in memory. Only the last is stored."""
@@ -76,7 +76,7 @@ def _shape(graph: Graph, chain: Chain) -> Hashable:
     stages = tuple((node.procedure.key, node.examples, node.from_last) for node in chain)
     parent = chain[0].parent
     # The parent's procedure decides which head and which input shape the chain starts with.
-    return classes, stages, chain[-1].scored, parent and parent.procedure.key
+    return classes, stages, chain[-1].scored, chain[-1].refits, parent and parent.procedure.key
 
 
 def _pack(chains: list[Chain], most: int) -> Iterable[Job]:
@@ -85,7 +85,11 @@ def _pack(chains: list[Chain], most: int) -> Iterable[Job]:
 
 
 def _most_replicas(graph: Graph, chain: Chain) -> int:
-    if not all(_is_replicable(node.procedure) for node in chain):
+    if chain[-1].refits or not all(
+        _is_replicable(n.procedure)
+        for n in chain[-1].lineage()
+        if n in chain or n.procedure.supervised
+    ):
         return 1
     shape = graph.bank.get(chain[0].task, chain[0].draw).dims
     return max(1, min(MOST_REPLICAS, MOST_STACKED_WEIGHTS // _weights(chain[0].procedure, shape)))

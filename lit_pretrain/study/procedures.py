@@ -1,5 +1,6 @@
 """Turns a method's stages into the `model` and `trainer` settings that `fit` would take."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -8,6 +9,8 @@ from lit_pretrain.datamodules.base import Split, TrainingSplit
 from lit_pretrain.parsing import Config
 
 REINITIALISATION = "lit_pretrain.callbacks.Reinitialisation"
+ROLLBACK = "lit_pretrain.callbacks.Rollback"
+CUTOFF = "lit_pretrain.callbacks.Cutoff"
 FOREIGN_SPLITS = ("source", "mixed")
 
 
@@ -42,6 +45,22 @@ class Procedure:
         callbacks = [c for c in self.trainer["callbacks"] if c["class_path"] != REINITIALISATION]
         model = _with(self.model, refit_preprocessing=True)
         return replace(self, model=model, trainer=self.trainer | {"callbacks": callbacks})
+
+    def for_examples(self, count: int) -> "Procedure":
+        """Given both steps and epochs, the same with only the longer: Lightning takes the shorter."""
+        if not {"max_steps", "max_epochs"} <= self.trainer.keys():
+            return self
+        by_epochs = self.trainer["max_epochs"] * math.ceil(count / self.batch_size)
+        shorter = "max_steps" if by_epochs > self.trainer["max_steps"] else "max_epochs"
+        return replace(self, trainer={k: v for k, v in self.trainer.items() if k != shorter})
+
+    def refitted(self, share: float) -> "Procedure":
+        """The same with no validation, up to a share of its length."""
+        callbacks = [c for c in self.trainer["callbacks"] if c["class_path"] != ROLLBACK]
+        callbacks.append({"class_path": CUTOFF, "init_args": {"share": share}})
+        return replace(
+            self, trainer=self.trainer | {"callbacks": callbacks, "limit_val_batches": 0}
+        )
 
     def steps(self, batches: int) -> int:
         """The number of updates, given the batches in an epoch."""
@@ -85,7 +104,7 @@ def _pretraining(stack: Config, split: TrainingSplit) -> Procedure:
 def _supervised(stack: Config, recipe: Config) -> Procedure:
     layers = {name: plan["layer"] for name, plan in stack["layers"].items()}
     model = _with(recipe["model"], layers=layers, preprocessing=stack["preprocessing"])
-    length = {"max_steps": recipe["steps"]} if recipe["steps"] else {"max_epochs": recipe["epochs"]}
+    length = {f"max_{unit}": recipe[unit] for unit in ("steps", "epochs") if recipe[unit]}
     # Only a scheduler or callback that watches Lightning's validation needs it to run.
     watched = model["init_args"].get("lr_scheduler") or any(
         not callback["class_path"].startswith("lit_pretrain.")

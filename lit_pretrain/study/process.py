@@ -1,9 +1,7 @@
 """The process that a job runs in: its thread, its GPU and its memory."""
 
-import ctypes
 import math
 import multiprocessing
-import platform
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +10,7 @@ import torch
 from joblib.externals.loky import process_executor
 
 from lit_pretrain.errors import require
+from lit_pretrain.memory import keep_freed_memory
 
 _one_job_at_a_time = threading.Lock()
 
@@ -20,11 +19,7 @@ def prepare_worker() -> None:
     """For a process of our own, which may keep the memory that it has used."""
     # joblib takes 300 MB of growth for a leak, and would restart the worker again and again.
     process_executor._MAX_MEMORY_LEAK_SIZE = math.inf
-    if platform.libc_ver()[0] == "glibc":
-        # It hands each large tensor back to the system, and the page faults slow every step.
-        trim_threshold, mmap_threshold = -1, -3
-        ctypes.CDLL(None).mallopt(trim_threshold, 2**29)
-        ctypes.CDLL(None).mallopt(mmap_threshold, 2**25)
+    keep_freed_memory()
 
 
 @contextmanager

@@ -74,6 +74,7 @@ class Scheduler:
                     from_last=[node.from_last for node in chains[0]],
                     replicas=[self._replica(chain) for chain in chains],
                     scored=chains[0][-1].scored,
+                    refits=chains[0][-1].refits,
                     keep=set().union(*(self._weights_wanted(chain[-1]) for chain in chains)),
                     accelerator=self.design.accelerator,
                 )

@@ -1,10 +1,12 @@
 """Finished stages on disk, by key. A stage's record is written last, and marks it as done."""
 
+import shutil
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from lit_pretrain.runs import checkpoint
+from lit_pretrain.runs.files import replacing
 from lit_pretrain.runs.folder import STAGES
 from lit_pretrain.study.worker import Outcome, Version
 
@@ -30,6 +32,15 @@ class Store:
             checkpoint.write(weights, self.path(outcome.key, name))
         record = {"format": checkpoint.FORMAT, **outcome.record}
         checkpoint.write(record, self._record_path(outcome.key))
+
+    def copy_from(self, other: "Store", keys: Iterable[str]) -> None:
+        """Take the stages that the other has finished, unless it has discarded their weights."""
+        for key in keys:
+            files = list(other.folder.glob(f"{key}.*.ckpt"))
+            if files and other.is_done(key) and not self.is_done(key):
+                for path in (*files, other._record_path(key)):
+                    with replacing(self.folder / path.name) as partial:
+                        shutil.copyfile(path, partial)
 
     def discard_weights(self, keys: Iterable[str]) -> None:
         for key in keys:

@@ -50,15 +50,19 @@ def headlines(findings: Findings) -> list[str]:
 
 def basis(findings: Findings) -> str:
     """What the figures rest on."""
-    sizes, folds = findings.sizes, findings.design.folds
+    design, sizes = findings.design, findings.sizes
+    fewest, *_, most = sorted([design.folds_at(budget) for budget in design.labels] * 2)
+    folds = f"{fewest} to {most}" if fewest < most else most
     tasks = len({cell.task for cell in findings.graph.cells})
     about, runs = ("about ", f" of {tasks} transitions") if tasks > 1 else ("", "")
     failed = len(findings.failures)
     note = f" {failed:,} of the runs failed, and are in no average." if failed else ""
+    if "all" in design.labels:
+        note += " With all labels, each model then trained again, on the validation examples too."
     return (
         f"Besides the training labels, {about}{sizes['val']:,} labels went to validation, which "
         f"alone decides stopping and the best methods. Test errors are on {about}{sizes['test']:,} "
-        f"examples, averaged over {folds} fold{'s' * (folds > 1)}{runs}. Each {CONFIDENCE:.0%} "
+        f"examples, averaged over {folds} fold{'s' * (most > 1)}{runs}. Each {CONFIDENCE:.0%} "
         "interval stands alone, and allows for the spread between runs and the finite test set."
         f"{note}"
     )

@@ -47,6 +47,7 @@ class Order:
     Attributes:
         fingerprint: Of the data as the study read it, which the worker's must match.
         from_last: For each stage, whether it goes on from the last weights of the one before.
+        refits: Whether the final stage then trains again, on the validation examples too.
         keep: The weights of the final stage that are wanted back.
     """
 
@@ -56,6 +57,7 @@ class Order:
     from_last: list[bool]
     replicas: list[Replica]
     scored: bool
+    refits: bool
     keep: set[Version]
     accelerator: str
 
@@ -93,7 +95,7 @@ def _run_chains(order: Order, outcomes: list[Outcome]) -> None:
     bank, gpu = _bank(json.dumps(order.data), order.fingerprint), process.own_gpu(order.accelerator)
     build(order.procedures[0], order.data)  # Imports a user's classes, which the weights name.
     networks = [replica.start and from_checkpoint(replica.start) for replica in order.replicas]
-    started = time.perf_counter()
+    started = time.process_time()  # Unlike the clock, it leaves out other processes' turns.
     for position, procedure in enumerate(order.procedures):
         alive = [index for index, outcome in enumerate(outcomes) if outcome.failure is None]
         settings = {"batch_size": procedure.batch_size, "shuffle": procedure.shuffle}
@@ -115,14 +117,16 @@ def _run_chains(order: Order, outcomes: list[Outcome]) -> None:
         finally:
             for place, fault in stage.failures.items():
                 outcomes[alive[place]].failure = fault
-        if final:
+        if final and order.refits:
+            _refit(order, stage, trainer, parents, data[0], outcomes[0])
+        elif final:
             _collect(order, stage, trainer, data, [outcomes[index] for index in alive])
         elif not wants_best:
             _undo_rollback(trainer)
         for index, member in zip(alive, stage.members, strict=True):
             networks[index] = member
     for outcome in outcomes:
-        outcome.record["seconds"] = (time.perf_counter() - started) / len(outcomes)
+        outcome.record["seconds"] = (time.process_time() - started) / len(outcomes)
 
 
 def _train(stage: Stage, data: list[DataModule], trainer: dict[str, Any], gpu: int | None) -> None:
@@ -130,6 +134,28 @@ def _train(stage: Stage, data: list[DataModule], trainer: dict[str, Any], gpu: i
     device = {"accelerator": "cpu"} if gpu is None else {"accelerator": "cuda", "devices": [gpu]}
     served = data[0] if len(data) == 1 else Replicas(data)
     training.train(stage, served, trainer | device | training.SILENT)
+
+
+def _refit(
+    order: Order,
+    tried: Stage,
+    trainer: dict[str, Any],
+    parents: list[Network],
+    data: DataModule,
+    outcome: Outcome,
+) -> None:
+    """Train again on all labels, for as long as the trial took to validate best."""
+    gpu = process.own_gpu(order.accelerator)
+    rollbacks = [c for c in trainer["callbacks"] if isinstance(c, Rollback) and c.restore]
+    steps = rollbacks[0].records[0].step if rollbacks else tried.global_step
+    share = steps / tried.trainer.estimated_stepping_batches
+    stage, settings = build(order.procedures[-1].refitted(share), order.data)
+    if parents:
+        stage.start_from(*parents)
+    _train(stage, [data.variant(labels="all")], settings, gpu)
+    _collect(order, stage, settings, [data], [outcome])
+    val_error = _error(_for_scoring(tried.network, gpu), data.split("val"))
+    outcome.record |= {"val_error": val_error, "share": share}
 
 
 def _collect(
@@ -142,8 +168,7 @@ def _collect(
     gpu = process.own_gpu(order.accelerator)
     for member, its_data, outcome in zip(stage.members, data, outcomes, strict=True):
         if order.scored and outcome.failure is None:
-            scored = member if gpu is None else separate(member).cuda(gpu)
-            outcome.record = _score(scored.eval(), its_data)
+            outcome.record = _score(_for_scoring(member, gpu), its_data)
         if "best" in order.keep:
             outcome.weights["best"] = to_checkpoint(member)
     if "last" in order.keep:
@@ -152,15 +177,20 @@ def _collect(
             outcome.weights["last"] = to_checkpoint(member)
 
 
-def _score(network: Network, data: DataModule) -> dict[str, Any]:
-    def error(examples: Examples) -> float:
-        wrong = training.logits(network, examples).argmax(1) != examples.labels
-        return int(wrong.sum()) / len(wrong)
+def _for_scoring(network: Network, gpu: int | None) -> Network:
+    return (network if gpu is None else separate(network).cuda(gpu)).eval()
 
+
+def _error(network: Network, examples: Examples) -> float:
+    wrong = training.logits(network, examples).argmax(1) != examples.labels
+    return int(wrong.sum()) / len(wrong)
+
+
+def _score(network: Network, data: DataModule) -> dict[str, Any]:
     predictions = training.logits(network, data.split("test").without_labels()).argmax(1)
     return {
-        "val_error": error(data.split("val")),
-        "train_error": error(data.split("train")[-MOST_TRAINING_EXAMPLES_SCORED:]),
+        "val_error": _error(network, data.split("val")),
+        "train_error": _error(network, data.split("train")[-MOST_TRAINING_EXAMPLES_SCORED:]),
         "test_predictions": predictions.to(torch.uint8 if data.num_classes < 256 else torch.int32),
     }
 

@@ -7,26 +7,27 @@ from torch import Tensor
 from lit_pretrain import pictures, training
 from lit_pretrain.layers import Network
 from lit_pretrain.runs.checkpoint import from_checkpoint
-from lit_pretrain.study.findings import Arm, Findings
+from lit_pretrain.study.findings import Findings
 from lit_pretrain.study.graph import Node
 from lit_pretrain.study.results import Result
 from lit_pretrain.study.store import Store
 
-MOST_MISTAKES_SHOWN = 24
+MOST_MISTAKES_SHOWN = 60
+MOST_BUDGETS_DRAWN = 3
+PRETRAINED = "After pretraining"
 
 
 @dataclass(frozen=True)
 class Filters:
-    """PNGs of a layer's filters, by caption.
+    """PNGs of the first layer's filters in the first fold, by method and then by column.
 
     Attributes:
-        reinitialised: Whether the method resets this layer, and so may not start from these.
+        reinitialised: The methods that reset this layer, and so don't start from their picture.
     """
 
-    result: Result
-    layer: str
-    reinitialised: bool
-    pictures: dict[str, bytes]
+    columns: list[str]
+    pictures: dict[str, dict[str, bytes]]
+    reinitialised: list[str]
 
 
 @dataclass(frozen=True)
@@ -50,38 +51,24 @@ class Mistakes:
 
 
 def filters(findings: Findings, store: Store) -> Filters | None:
-    """Of the best pretrained method that fine-tunes, and of its from-scratch control."""
-    methods = findings.design.methods
-    arms = [
-        arm
-        for arm in findings.arms
-        if arm.labels == findings.budgets[-1]
-        and arm.finished
-        and methods[arm.method].stages[-1].finetune
-        and findings.design.networks[arm.network].layers
-    ]
-    arms.sort(key=lambda arm: (not arm.treated, arm.failed, arm.val_error))
-    arm = next((arm for arm in arms if _pretraining(arm.finished[0])), None)
-    if arm is None:
-        return None
-    stages = methods[arm.method].stages
-    result = min(arm.finished, key=lambda result: result.val_error)
-    nodes = {
-        f"{arm.name}, before fine-tuning": _pretraining(result),
-        f"{arm.name}, after fine-tuning": result.node,
-    }
-    controls = [a for a in arms if a.network == arm.network and not _pretraining(a.finished[0])]
-    controls.sort(key=lambda control: methods[control.method].stages[-1] != stages[-1])
-    if controls:
-        nodes[f"{controls[0].name}, from random weights"] = _in_fold(controls[0], result).node
-    layer = next(iter(findings.design.networks[arm.network].layers))
-    drawn = {
-        caption: picture
-        for caption, node in nodes.items()
-        if node and (picture := _draw_filters(_network(store, node), layer))
-    }
-    reinitialised = any(layer in (step.reinitialise or ()) for step in stages)
-    return Filters(result, layer, reinitialised, drawn) if drawn else None
+    """Of each method that fine-tunes: after pretraining, and at each of the largest budgets."""
+    design, budgets = findings.design, findings.budgets[-MOST_BUDGETS_DRAWN:]
+    drawn: dict[str, dict[str, bytes]] = {}
+    reinitialised = {}
+    for arm in findings.arms:
+        stages, result = design.methods[arm.method].stages, arm.results[0]
+        layer = next(iter(design.networks[arm.network].layers), None)
+        if layer and stages[-1].finetune and arm.labels in budgets and not result.failure:
+            nodes = {PRETRAINED: _pretraining(result), f"{arm.labels:,} labels": result.node}
+            for column, node in nodes.items():
+                if node and (picture := _draw_filters(_network(store, node), layer)):
+                    drawn.setdefault(arm.name, {})[column] = picture
+            reinitialised[arm.name] = any(layer in (step.reinitialise or ()) for step in stages)
+    columns = [PRETRAINED, *(f"{labels:,} labels" for labels in budgets)]
+    columns = [column for column in columns if any(column in row for row in drawn.values())]
+    return (
+        Filters(columns, drawn, [name for name in drawn if reinitialised[name]]) if drawn else None
+    )
 
 
 def mistakes(findings: Findings, store: Store) -> Mistakes | None:
@@ -109,11 +96,6 @@ def mistakes(findings: Findings, store: Store) -> Mistakes | None:
 
 def _pretraining(result: Result) -> Node | None:
     return next((node for node in result.node.lineage() if not node.procedure.supervised), None)
-
-
-def _in_fold(arm: Arm, like: Result) -> Result:
-    """The arm's result on the same labels or, if that one failed, its first."""
-    return min(arm.finished, key=lambda result: result.cell.fold != like.cell.fold)
 
 
 def _network(store: Store, node: Node) -> Network:

@@ -117,7 +117,8 @@ def describe(step: Step, design: Design) -> str:
     name = step.finetune or step.probe or ""
     recipe = design.recipes[name]
     action = "Train all weights" if step.finetune else "Train a softmax on frozen features"
-    length = count(recipe.steps, "update") if recipe.steps else count(recipe.epochs or 0, "epoch")
+    lengths = [count(n, u) for n, u in ((recipe.steps, "update"), (recipe.epochs, "epoch")) if n]
+    length = f"the longer of {' and '.join(lengths)}" if len(lengths) > 1 else lengths[0]
     each = " of each increment" if recipe.model.training_split == "increment" else ""
     return f"{action} by recipe {name}: {length}{each}, in batches of {recipe.batch_size:,}"
 
