@@ -5,11 +5,23 @@ import platform
 import statistics
 import time
 from collections.abc import Callable, Mapping
+from typing import Any
 
 import torch
+from pytorch_lightning import Callback
 
 Timed = Callable[[], float]
 """Does the work once, and returns the seconds that count."""
+
+
+class Stopwatch(Callback):
+    """The whole training loop: loading, steps, checks, logs, pictures and the progress bar."""
+
+    def on_train_start(self, *_: Any) -> None:
+        self.started = time.perf_counter()
+
+    def on_train_end(self, *_: Any) -> None:
+        self.seconds = time.perf_counter() - self.started
 
 
 def whole(work: Callable[[], object]) -> Timed:

@@ -8,9 +8,8 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from interleave import interleave, report, whole
+from interleave import Stopwatch, interleave, report, whole
 from learnergy.models.bernoulli import RBM
-from pytorch_lightning import Callback
 from sklearn.neural_network import BernoulliRBM
 from threadpoolctl import threadpool_limits
 from torch import Tensor
@@ -22,16 +21,6 @@ from lit_pretrain.parsing import stage_parser
 HIDDEN, BATCH = 500, 128
 # Both peers sample the visible units, where our default takes their mean.
 SAMPLED = "--model.layers.h1.rule.reconstruction=sample"
-
-
-class Stopwatch(Callback):
-    """The whole training loop: loading, steps, checks, logs, pictures and the progress bar."""
-
-    def on_train_start(self, *_: Any) -> None:
-        self.started = time.perf_counter()
-
-    def on_train_end(self, *_: Any) -> None:
-        self.seconds = time.perf_counter() - self.started
 
 
 def build(root: str, *options: str) -> Any:

@@ -29,7 +29,7 @@ class Pictures(Callback):
         if isinstance(stage, Pretrainer) and (due or stage.finishing_layer):
             name, network = stage.layer_name, stage.members[0]
             inputs = stage.sample(network, stage.feeds[0])[: self.examples]
-            layer = network.layers[name]
+            layer = stage.layer_of(network)
             self._show(trainer, f"{name}-filters", pictures.filters(layer))
             self._show(trainer, f"{name}-reconstructions", pictures.reconstructions(layer, inputs))
         elif due and isinstance(stage, Classifier):

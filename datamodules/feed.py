@@ -1,5 +1,6 @@
 """One view of any data module, ours or in lightning-bolts' convention, for modules to read."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,6 +10,7 @@ from pytorch_lightning.utilities.model_helpers import is_overridden
 from torch import Tensor
 
 from lit_pretrain.datamodules.base import DataModule, Replicas, Split
+from lit_pretrain.datamodules.examples import MOST_EVALUATED_VALUES
 from lit_pretrain.errors import DataError, require
 from lit_pretrain.noise import derive_seed
 
@@ -63,8 +65,9 @@ class Feed:
     def inputs(self, split: Split) -> Iterator[Tensor]:
         return (inputs for inputs, _ in self.batches(split))
 
-    def sample(self, split: Split, count: int = 256) -> Tensor:
-        """The first inputs of a split."""
+    def sample(self, split: Split) -> Tensor:
+        """The first inputs of a split: fewer if they are large."""
+        count = max(16, min(256, MOST_EVALUATED_VALUES // math.prod(self.shape(split))))
         taken: list[Tensor] = []
         for inputs in self.inputs(split):
             taken.append(inputs)

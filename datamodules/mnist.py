@@ -7,6 +7,7 @@ from torch import Tensor
 
 from lit_pretrain.datamodules.base import DataModule, Dataset
 from lit_pretrain.datamodules.examples import Examples
+from lit_pretrain.datamodules.official import check_files
 from lit_pretrain.errors import DataError
 
 # Each file's length in bytes: a header, then one byte per pixel or label.
@@ -32,35 +33,14 @@ class MNIST(DataModule):
 
     def load(self) -> Dataset:
         folder = self.root / "MNIST" / "raw"
+        check_files(folder, FILE_SIZES, self._fetch if self.download else None)
         paths = tuple(folder / name for name in FILE_SIZES)
-        missing = [path for path in paths if not path.exists()]
-        if self.download and missing:
-            self._download(missing[0])
-        for path in paths:
-            _check_size(path)
         return _read(paths, tuple(path.stat().st_mtime_ns for path in paths))
 
-    def _download(self, missing: Path) -> None:
+    def _fetch(self) -> None:
         from torchvision import datasets  # It takes a second to import.
 
-        try:
-            datasets.MNIST(self.root, download=True)
-        except (RuntimeError, OSError) as error:
-            raise DataError(
-                f"{missing} is missing, and could not be downloaded. Point "
-                f"--data.root at a folder that holds MNIST/raw.\n{error}"
-            ) from None
-
-
-def _check_size(path: Path) -> None:
-    way_out = f"Delete {path.parent} and let it download again, or set --data.root."
-    if not path.is_file():
-        raise DataError(f"{path} is missing. {way_out}")
-    size, expected = path.stat().st_size, FILE_SIZES[path.name]
-    if size != expected:
-        raise DataError(
-            f"{path} is truncated or damaged: it has {size:,} bytes, not {expected:,}. {way_out}"
-        )
+        datasets.MNIST(self.root, download=True)
 
 
 @lru_cache(maxsize=1)

@@ -16,9 +16,12 @@ from lit_pretrain.modules import FineTuner, LayerPlan, Pretrainer
 
 
 @pytest.fixture(autouse=True, scope="session")
-def no_real_mirrors():
+def own_world(tmp_path_factory):
+    """No test reaches a real mirror, or the user's cache."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(datasets.MNIST, "mirrors", [])
+        patch.setattr(datasets.STL10, "url", "file:///no/stl10_binary.tar.gz")
+        patch.setenv("LIT_PRETRAIN_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
 
 

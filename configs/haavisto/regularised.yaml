@@ -55,7 +55,7 @@ recipes:
         optimizer: {class_path: SGD, init_args: {lr: 0.05, momentum: 0.5, nesterov: true}}
         dropout: 0.2
         augmentation: {rotation: 8, scale: 0.1}
-        l2: 0.001
+        l2: 0.0001
     epochs: 300
     batch_size: 128
     callbacks:

@@ -4,6 +4,7 @@ from lit_pretrain.layers.convolutional import Convolutional
 from lit_pretrain.layers.dense import Dense
 from lit_pretrain.layers.initialisation import Init
 from lit_pretrain.layers.network import Network
+from lit_pretrain.layers.patch_preprocessing import PatchContrastNormalisation, PatchWhitening
 from lit_pretrain.layers.preprocessing import (
     ContrastNormalisation,
     Preprocessing,
@@ -24,6 +25,8 @@ __all__ = [
     "Init",
     "Network",
     "NoisyReLU",
+    "PatchContrastNormalisation",
+    "PatchWhitening",
     "Preprocessing",
     "Standardisation",
     "Units",

@@ -1,5 +1,8 @@
 """Convolutional layers, with pooling."""
 
+import copy
+import math
+from dataclasses import replace
 from functools import partial
 from typing import Literal
 
@@ -84,6 +87,21 @@ class Convolutional(RBM):
         self.positions = maps[0] * maps[1]
         self.allocate((self.filters, channels, *self.kernel), (channels, 1, 1), (self.filters,))
 
+    def for_patches(self, size: int) -> "Convolutional":
+        """A view with the same parameters, for square patches without padding or pooling."""
+        require(
+            max(self.kernel) <= size <= min(self.geometry.size),
+            f"patches of {size}×{size} must hold its {format_shape(self.kernel)} kernel, and fit "
+            f"in its {format_shape(self.geometry.size)} input.",
+        )
+        view = copy.copy(self)
+        view.geometry = replace(self.geometry, size=(size, size), zeros=(0, 0))
+        view.window = view.window_stride = 1, 1
+        view.input_shape = self.geometry.channels, size, size
+        view.output_shape = self.filters, *view.geometry.maps
+        view.positions = math.prod(view.geometry.maps)
+        return view
+
     def forward(self, inputs: Tensor) -> Tensor:
         if self.pooling == "max":
             # Activations never decrease, so pooling first gives the same for less work.
@@ -95,7 +113,7 @@ class Convolutional(RBM):
         return hidden if bias is None else hidden.add_(bias.view(-1, 1, 1))
 
     def down(self, hidden: Tensor, bias: Tensor | None) -> Tensor:
-        visible = form_for(self.geometry, hidden).down(hidden, self.weight)
+        visible = form_for(self.geometry, hidden, transposed=True).down(hidden, self.weight)
         return visible if bias is None else visible + bias
 
     def correlate(self, visible: Tensor, hidden: Tensor, onto: Tensor | None = None) -> Tensor:

@@ -48,7 +48,7 @@ class Standardisation(Preprocessing):
         self.register_buffer("deviation", torch.ones(shape))
 
     def fit(self, batches: Iterable[Tensor]) -> None:
-        mean, variance = _moments(batches, full=False)
+        mean, variance = moments(batches, full=False)
         floor = (0.3 if len(self.shape) > 1 else 0.0) if self.floor is None else self.floor
         deviation = variance.sqrt().clamp(min=floor * variance.mean().sqrt())
         self.mean.copy_(mean.view_as(self.mean))
@@ -101,10 +101,9 @@ class ZCAWhitening(Preprocessing):
         self.register_buffer("matrix", torch.eye(features))
 
     def fit(self, batches: Iterable[Tensor]) -> None:
-        mean, covariance = _moments(batches, full=True)
-        values, vectors = torch.linalg.eigh(covariance)
+        mean, covariance = moments(batches, full=True)
         self.mean.copy_(mean.view_as(self.mean))
-        self.matrix.copy_(vectors * (values.clamp(min=0) + self.epsilon).rsqrt() @ vectors.T)
+        self.matrix.copy_(whitening_matrix(covariance, self.epsilon))
 
     def forward(self, inputs: Tensor) -> Tensor:
         centred = (inputs - self.mean).flatten(-len(self.shape))
@@ -113,7 +112,13 @@ class ZCAWhitening(Preprocessing):
         return (centred @ matrix).view(inputs.shape)
 
 
-def _moments(batches: Iterable[Tensor], full: bool) -> tuple[Tensor, Tensor]:
+def whitening_matrix(covariance: Tensor, epsilon: float) -> Tensor:
+    values, vectors = torch.linalg.eigh(covariance)
+    matrix: Tensor = vectors * (values.clamp(min=0) + epsilon).rsqrt() @ vectors.T
+    return matrix
+
+
+def moments(batches: Iterable[Tensor], full: bool) -> tuple[Tensor, Tensor]:
     """The mean of flattened examples, and their covariance matrix (`full`) or its diagonal."""
     count, origin = 0, None
     first = second = torch.zeros((), dtype=torch.float64)

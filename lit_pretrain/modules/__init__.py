@@ -6,6 +6,7 @@ from lit_pretrain.modules.evaluator import Evaluator
 from lit_pretrain.modules.fine_tuner import FineTuner
 from lit_pretrain.modules.layer_plan import LayerPlan
 from lit_pretrain.modules.linear_probe import LinearProbe
+from lit_pretrain.modules.patches import Patches
 from lit_pretrain.modules.pretrainer import Pretrainer
 from lit_pretrain.modules.stage import Stage
 
@@ -16,6 +17,7 @@ __all__ = [
     "FineTuner",
     "LayerPlan",
     "LinearProbe",
+    "Patches",
     "Pretrainer",
     "Stage",
 ]

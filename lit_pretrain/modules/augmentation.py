@@ -1,4 +1,4 @@
-"""Random affine distortions, drawn for each image and applied on its device."""
+"""Random distortions, drawn for each image and applied on its device."""
 
 import math
 from dataclasses import dataclass
@@ -21,6 +21,7 @@ class Augmentation:
         shear: In degrees.
         shift: Along each axis, as a fraction of the image.
         flip: Whether to mirror half of the images from left to right.
+        colour: The change of brightness, of contrast and of saturation, each as a fraction.
     """
 
     rotation: float = 0.0
@@ -28,11 +29,13 @@ class Augmentation:
     shear: float = 0.0
     shift: float = 0.0
     flip: bool = False
+    colour: float = 0.0
 
     def __post_init__(self) -> None:
         require(0 <= self.scale < 1, "Augmentation's scale is a fraction: 0.1 means 0.9 to 1.1.")
         require(0 <= self.shift < 1, "Augmentation's shift is a fraction of the image, below 1.")
         require(0 <= self.shear < 90, "Augmentation's shear is an angle below 90 degrees.")
+        require(0 <= self.colour < 1, "Augmentation's colour is a fraction: 0.2 means 0.8 to 1.2.")
 
     def __call__(self, images: Tensor, noise: Noise) -> Tensor:
         """(..., channels, height, width) → the same."""
@@ -42,7 +45,15 @@ class Augmentation:
             matrices = self._matrices(draws.view(-1, 6), images.shape[-2] / images.shape[-1])
             grid = F.affine_grid(matrices, list(flat.shape), align_corners=False)
             distorted = F.grid_sample(flat, grid, padding_mode="border", align_corners=False)
-        return distorted.view(images.shape)
+        distorted = distorted.view(images.shape)
+        return self._recoloured(distorted, noise) if self.colour else distorted
+
+    def _recoloured(self, images: Tensor, noise: Noise) -> Tensor:
+        draws = noise.uniform(images.new_empty(*images.shape[:-3], 3))[..., None, None]
+        brightness, contrast, saturation = (1 + self.colour * (2 * draws - 1)).split(1, -3)
+        grey = images.mean(-3, keepdim=True)
+        level = grey.mean((-2, -1), keepdim=True)
+        return level.lerp(grey.lerp(images, saturation), contrast).mul_(brightness)
 
     def _matrices(self, draws: Tensor, aspect: float) -> Tensor:
         """From output to input positions, where both axes run from −1 to 1: (images, 2, 3)."""

@@ -7,8 +7,9 @@ from typing import Any, Literal
 from torch.optim import SGD, Adam, Optimizer
 
 from lit_pretrain.errors import require
-from lit_pretrain.layers import RBM, Init
+from lit_pretrain.layers import RBM, Convolutional, Init
 from lit_pretrain.modules.optimisation import Schedule, fuse
+from lit_pretrain.modules.patches import Patches
 from lit_pretrain.rules import Rule
 
 
@@ -29,6 +30,7 @@ class LayerPlan:
         l2: Adds l2·w²/2, likewise.
         inputs: Whether it trains on the `means` of the layer below, or on `samples`.
         init: Its starting weights. By default normal, with a deviation of 0.01.
+        patches: Has a convolutional layer train on patches of its input, without padding.
     """
 
     layer: RBM
@@ -43,6 +45,7 @@ class LayerPlan:
     l2: float = 0.0
     inputs: Literal["means", "samples"] = "means"
     init: Init | None = None
+    patches: Patches | None = None
 
     def __post_init__(self) -> None:
         require(
@@ -51,6 +54,16 @@ class LayerPlan:
         require(self.lr > 0, f"A layer needs an lr above 0 to be pretrained, not {self.lr}.")
         require(0 <= self.momentum < 1, f"momentum must be from 0 to below 1, not {self.momentum}.")
         require(min(self.l1, self.l2) >= 0, "l1 and l2 can't be negative.")
+        require(
+            self.patches is None or isinstance(self.layer, Convolutional),
+            "Only a convolutional layer can train on patches.",
+        )
+
+    def as_trained(self, layer: RBM) -> RBM:
+        """The built layer, or a view of it that takes this plan's patches."""
+        if self.patches is not None and isinstance(layer, Convolutional):
+            return layer.for_patches(self.patches.size)
+        return layer
 
     def epochs_of(self, batches: int) -> int:
         """How many epochs it trains for, given the batches in one."""

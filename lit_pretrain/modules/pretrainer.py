@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -93,7 +94,7 @@ class Pretrainer(Stage):
                 f"The pretrained run's layer {name} has other visible units than the config's.",
             )
             with _about_layer(name):
-                self.rule_of[name].build(layer)
+                self.rule_of[name].build(self.plans[name].as_trained(layer))
 
     def setup(self, stage: str) -> None:
         if stage == "fit":
@@ -118,7 +119,7 @@ class Pretrainer(Stage):
         self.begin_epoch(name)
 
     def training_step(self, batch: Any, batch_idx: int) -> None:
-        layer, rule = self.network.layers[self.layer_name], self.rule_of[self.layer_name]
+        layer, rule = self.layer, self.rule_of[self.layer_name]
         noise = self.step_noise.at(batch_idx)
         inputs = self._inputs(unpack(batch)[0], noise)
         if isinstance(rule, GradientRule):
@@ -135,8 +136,9 @@ class Pretrainer(Stage):
         self._solve()
         self.inspect(self._explosion)
         if len(self.members) == 1:
-            layer = self.network.layers[self.layer_name]
-            error = health.reconstruction_error(layer, self.sample(self.network, self.feeds[0]))
+            error = health.reconstruction_error(
+                self.layer, self.sample(self.network, self.feeds[0])
+            )
             self.log(f"reconstruction_error_{self.layer_name}", error, prog_bar=True)
         if self.finishing_layer:
             self.inspect(self._fault_when_finished)
@@ -146,16 +148,27 @@ class Pretrainer(Stage):
     @torch.no_grad()
     def sample(self, network: Network, feed: Feed) -> Tensor:
         """Some of the input that the current layer trains on."""
-        return network.input_to(self.layer_name, feed.sample(self.training_split))
+        inputs = network.input_to(self.layer_name, feed.sample(self.training_split))
+        patches = self.plans[self.layer_name].patches
+        return inputs if patches is None else replace(patches, count=1)(inputs, Noise(0))
+
+    @property
+    def layer(self) -> RBM:
+        """The current layer, as it is trained."""
+        return self._layer[0]  # In a list, it stays out of the checkpoint.
+
+    def layer_of(self, member: Network) -> RBM:
+        """The same in one replica."""
+        return self.plans[self.layer_name].as_trained(member.layers[self.layer_name])
 
     def _begin_layer(self, name: str) -> None:
         self.layer_name, depth = name, list(self.plans).index(name)
         self._name_below = list(self.plans)[depth - 1] if depth else ""
         optimizers = self.optimizers()
         self._optimizer = optimizers[depth] if isinstance(optimizers, list) else optimizers
-        rule = self.rule_of[name]
+        rule, self._layer = self.rule_of[name], [self.layer_of(self.network)]
         if isinstance(rule, GradientRule):
-            self._trained = rule.trained_parameters(self.network.layers[name])
+            self._trained = rule.trained_parameters(self.layer)
         # In a single epoch the cache saves nothing, unless it gathers tiny steps into large ones.
         reused = self.epochs[name] > 1 and (depth > 0 or len(self.network.preprocessing) > 0)
         gathers = depth > 0 and isinstance(self.network.layers[self._name_below], Dense)
@@ -168,7 +181,10 @@ class Pretrainer(Stage):
     @torch.no_grad()
     def _inputs(self, served: Tensor, noise: Noise) -> Tensor:
         means = served if self._cached else self.network.input_to(self.layer_name, served)
-        if self.plans[self.layer_name].inputs == "samples":
+        plan = self.plans[self.layer_name]
+        if plan.patches is not None:
+            means = plan.patches(means, noise)
+        if plan.inputs == "samples":
             return self.network.layers[self._name_below].hidden.sample_around(means, noise)
         return means
 
@@ -191,7 +207,7 @@ class Pretrainer(Stage):
     def _solve(self) -> None:
         rule = self.rule_of[self.layer_name]
         if isinstance(rule, ClosedFormRule) and self._statistics:
-            rule.solve(self.network.layers[self.layer_name], self._statistics)
+            rule.solve(self.layer, self._statistics)
             self._statistics = {}
 
     def _diverged(self, symptom: str | None) -> str | None:
@@ -205,12 +221,12 @@ class Pretrainer(Stage):
         return self._diverged(health.explosion(network.layers[self.layer_name]))
 
     def _fault_when_finished(self, network: Network, feed: Feed) -> str | None:
-        name, inputs = self.layer_name, self.sample(network, feed)
-        if health.is_dead(network.layers[name], inputs):
+        name, layer, inputs = self.layer_name, self.layer_of(network), self.sample(network, feed)
+        if health.is_dead(layer, inputs):
             return health.death_notice(name, f"{name}.lr")
         if isinstance(self.rule_of[name], ClosedFormRule):
             return None
-        return self._diverged(health.runaway_reconstruction(network.layers[name], inputs))
+        return self._diverged(health.runaway_reconstruction(layer, inputs))
 
     def _unsuitable_input(self, network: Network, feed: Feed) -> str | None:
         name = self.layer_name

@@ -114,6 +114,8 @@ class Design:
         methods: By name. On the command line, `--methods "[a, b]"` runs only those.
         folds: How often each model is trained, each time with other labels and another seed.
             One number, or one for each budget, such as `{1000: 5, all: 1}`.
+        pretrain_once: Whether all folds share one pretraining on the unlabelled or source data.
+            It saves time, but the intervals then leave out the luck of pretraining.
         topologies: The networks that methods without one of their own use. By default, the first.
         only_methods: The methods to run. By default, all.
         increments: The sizes that stages on the `increment` split pass through, besides `labels`.
@@ -132,6 +134,7 @@ class Design:
     recipes: dict[str, Recipe]
     methods: dict[str, Method]
     folds: int | dict[Any, int] = FOLDS
+    pretrain_once: bool = False
     topologies: list[str] | None = None
     only_methods: list[str] | None = None
     increments: list[int] | None = None

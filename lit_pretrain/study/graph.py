@@ -120,21 +120,31 @@ class Graph:
         node, takes_all = None, self._budgets.get(labels) == "all"
         for procedure in procedures:
             refits = takes_all and procedure is procedures[-1]
-            for index, draw in enumerate(self._draws(procedure.split, fold, labels)):
+            for index, draw in enumerate(self._draws(task, procedure.split, fold, labels)):
                 current = procedure.continued if index else procedure
                 node = self._add_node(current, task, draw, node, index > 0, refits)
         assert node is not None
         node.scored = True
         return node
 
-    def _draws(self, split: TrainingSplit, fold: int, labels: int) -> list[Draw]:
+    def _draws(self, task: Task, split: TrainingSplit, fold: int, labels: int) -> list[Draw]:
         draw = Draw(self.seed, fold)
-        if split in ("unlabelled", "source") or self._budgets.get(labels) == "all":
+        if split in ("unlabelled", "source"):
+            if not self.design.pretrain_once:
+                return [draw]
+            first = replace(draw, fold=0)
+            seen = {self._fingerprint(task, either, split) for either in (first, draw)}
+            # Where folds hold back different examples, another fold's pretraining would leak.
+            return [first if len(seen) == 1 else draw]
+        if self._budgets.get(labels) == "all":
             return [draw]
         if split != "increment":
             return [replace(draw, labels=labels)]
         bounds = pairwise([0, *(size for size in self._sizes if size <= labels)])
         return [replace(draw, labels=end, earlier_labels=start) for start, end in bounds]
+
+    def _fingerprint(self, task: Task, draw: Draw, split: Split) -> str:
+        return self.bank.get(task, draw).split(split).fingerprint
 
     def _add_node(
         self,

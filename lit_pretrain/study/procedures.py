@@ -47,7 +47,7 @@ class Procedure:
         return replace(self, model=model, trainer=self.trainer | {"callbacks": callbacks})
 
     def for_examples(self, count: int) -> "Procedure":
-        """Given both steps and epochs, the same with only the longer: Lightning takes the shorter."""
+        """The same with only the longer of its steps and epochs: Lightning takes the shorter."""
         if not {"max_steps", "max_epochs"} <= self.trainer.keys():
             return self
         by_epochs = self.trainer["max_epochs"] * math.ceil(count / self.batch_size)

@@ -57,6 +57,8 @@ def basis(findings: Findings) -> str:
     about, runs = ("about ", f" of {tasks} transitions") if tasks > 1 else ("", "")
     failed = len(findings.failures)
     note = f" {failed:,} of the runs failed, and are in no average." if failed else ""
+    if design.pretrain_once:
+        note += " The folds share one pretraining, whose own luck the intervals leave out."
     if "all" in design.labels:
         note += " With all labels, each model then trained again, on the validation examples too."
     return (

@@ -4,11 +4,12 @@ from itertools import product
 
 import pandas as pd
 import pytest
+import torch
 import yaml
 
 import lit_pretrain
 from lit_pretrain import configs
-from lit_pretrain.datamodules import MNIST, Dataset, Examples, Sample
+from lit_pretrain.datamodules import MNIST, STL10, Dataset, Examples, Sample
 from lit_pretrain.study import command as study_command
 
 SHIPPED = {name: yaml.safe_load(path.read_bytes()) for name, path in configs.shipped().items()}
@@ -42,6 +43,13 @@ def few_digits():
     with pytest.MonkeyPatch.context() as patch:
         for data in (MNIST, Sample):
             patch.setattr(data, "load", lambda _: dataset)
+        photos = Examples(torch.rand(80, 3, 48, 48), digits.labels)
+        patch.setattr(
+            STL10,
+            "load",
+            lambda _: Dataset(dataset.classes, *(photos[n : n + 20] for n in (0, 20, 40))),
+        )
+        patch.setattr(STL10, "divide", lambda _, whole: whole)
         yield
 
 
@@ -85,7 +93,12 @@ def test_fine_tuning_runs_from_its_pretraining_and_from_scratch(fit, name):
 @pytest.mark.parametrize("name", STUDIES)
 def test_every_method_of_a_study_trains(command, monkeypatch, name):
     monkeypatch.setattr(study_command, "write_report", lambda *_: None)
-    config = shrunk(SHIPPED[name]) | {"labels": [20], "increments": None, "only_methods": None}
+    config = shrunk(SHIPPED[name]) | {
+        "labels": [20],
+        "folds": 1,
+        "increments": None,
+        "only_methods": None,
+    }
     if transitions := config.get("transitions"):
         transitions |= {"pairs": transitions["pairs"][:1], "both_ways": False}
     run = command("compare", config, "--workers=1", "--accelerator=cpu", "--out=study")

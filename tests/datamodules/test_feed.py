@@ -17,7 +17,7 @@ def test_a_foreign_module_has_only_the_usual_splits(own_data):
     data.setup()
     feed = Feed(data)
     assert feed.classes == ["0", "1", "2"]
-    assert feed.sample("unlabelled", 25).shape == (25, 1, 6, 6)
+    assert feed.sample("unlabelled").shape == (60, 1, 6, 6)
     assert [len(feed.sample(split)) for split in ("train", "val", "test")] == [60, 45, 30]
     with pytest.raises(ConfigError, match="source split needs a subclass"):
         feed.batches("source")

@@ -52,3 +52,12 @@ def test_about_half_of_the_images_are_mirrored():
 def test_an_amount_out_of_range_is_refused(amount):
     with pytest.raises(ConfigError, match=next(iter(amount))):
         Augmentation(**amount)
+
+
+def test_colour_changes_each_image_by_its_own_amounts():
+    images = torch.tensor([0.2, 0.4, 0.6]).view(1, 3, 1, 1).expand(200, 3, 2, 2)
+    changed = Augmentation(colour=0.2)(images, Noise(0))
+    brightness = changed.mean((1, 2, 3)) / 0.4
+    assert 0.8 <= brightness.min() < 0.82 and 1.18 < brightness.max() <= 1.2
+    spread = (changed[:, 2, 0, 0] - changed[:, 0, 0, 0]) / (0.4 * brightness)
+    assert 0.8**2 <= spread.min() < 0.8 and 1.2 < spread.max() <= 1.2**2

@@ -10,13 +10,15 @@ from lit_pretrain.layers.convolution.strips import Strips
 
 __all__ = ["Direct", "Form", "Geometry", "Spectral", "Strips", "form_for"]
 
-# oneDNN fills its vectors with channels, and leaves them half empty with so few.
+# oneDNN fills its vectors with channels. With so few, its transposed pass is many times slower.
 FEW_CHANNELS = 4
+# With fewer, a product of strips is too thin to pay.
+ENOUGH_FILTERS = 8
 # Its large kernels run about this many times as fast as the spectral form's small products.
 DIRECT_ADVANTAGE = 2.5
 
 
-def form_for(geometry: Geometry, batch: Tensor) -> Form:
+def form_for(geometry: Geometry, batch: Tensor, transposed: bool = False) -> Form:
     """From the shapes, the type and the device, and never from a timing, so that runs repeat."""
     if (
         batch.device.type != "cpu"  # cuDNN has these forms, and chooses among them itself.
@@ -27,7 +29,8 @@ def form_for(geometry: Geometry, batch: Tensor) -> Form:
     ):
         return Direct(geometry)
     if geometry.channels <= FEW_CHANNELS:
-        return Strips(geometry)
+        pays = transposed or (geometry.channels == 1 and geometry.filters >= ENOUGH_FILTERS)
+        return Strips(geometry) if pays else Direct(geometry)
     direct, spectral, count = Direct(geometry), Spectral(geometry), len(batch)
     pays = geometry.stride == (1, 1) and DIRECT_ADVANTAGE * spectral.cost(count) < direct.cost(
         count

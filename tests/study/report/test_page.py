@@ -92,7 +92,7 @@ def test_the_verdict_comes_first_and_the_page_stands_alone(trained):
     assert text(parts["verdict"]) == f"{verdict.headlines(findings)[0]} {verdict.basis(findings)}"
     assert not re.search(r"<script|<link|<i>|url\(|@import|https?:", page)
     sources = re.findall(r'src="(.*?)"', page)
-    assert len(sources) == 1 + 3 + examples.MOST_MISTAKES_SHOWN
+    assert len(sources) == 1 + 4 + examples.MOST_MISTAKES_SHOWN
     assert all(
         pixels(base64.b64decode(s.removeprefix("data:image/png;base64,"))).any() for s in sources
     )
@@ -103,20 +103,20 @@ def test_the_verdict_comes_first_and_the_page_stands_alone(trained):
     ) in text(parts["methods"])
 
 
-def test_filters_are_those_before_and_after_and_of_the_twin_control(trained):
+def test_filters_are_those_after_pretraining_and_at_each_budget(trained):
     findings, store, _ = trained
-    ours = min((r for r in findings.results if r.cell.method == ODD), key=lambda r: r.val_error)
-    [control] = [
-        r for r in findings.results if (r.cell.method, r.cell.fold) == ("scratch", ours.cell.fold)
-    ]
-    expected = [
+    first = {r.cell.method: r.node for r in findings.results if r.cell.fold == 0}
+    drawn = [
         pictures.png(
             pictures.filters(from_checkpoint(store.weights(node.key, "best")).layers["h1"])
         )
-        for node in (ours.node.parent, ours.node, control.node)
+        for node in (first[ODD].parent, first[ODD], first["scratch"])
     ]
-    assert len(set(expected)) == 3
-    assert list(examples.filters(findings, store).pictures.values()) == expected
+    assert len(set(drawn)) == 3
+    found, budget = examples.filters(findings, store), f"{findings.budgets[0]:,} labels"
+    assert found.columns == ["After pretraining", budget]
+    assert found.pictures[ODD] == {"After pretraining": drawn[0], budget: drawn[1]}
+    assert found.pictures["scratch"] == {budget: drawn[2]}
 
 
 def test_mistakes_are_those_of_the_model_handed_back(trained):
@@ -132,7 +132,7 @@ def test_mistakes_are_those_of_the_model_handed_back(trained):
     found = examples.mistakes(findings, store)
     assert (found.tested, found.wrong) == (1500, len(wrong))
     assert found.right_at_second_guess == sum(truth == second for _, truth, _, second in wrong)
-    assert [(m.position, m.truth, m.guess, m.second_guess) for m in found.shown] == wrong[:24]
+    assert [(m.position, m.truth, m.guess, m.second_guess) for m in found.shown] == wrong[:60]
     assert (
         pixels(found.shown[3].picture)[..., 0] == test.storage[test.rows[wrong[3][0]], 0].numpy()
     ).all()

@@ -1,0 +1,54 @@
+"""Arrays that are slow to make, kept on disk and mapped into memory."""
+
+import hashlib
+import math
+import os
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+import torch
+from filelock import FileLock
+from platformdirs import user_cache_path
+from torch import Tensor
+
+from lit_pretrain.errors import DataError
+from lit_pretrain.runs.files import replacing
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("LIT_PRETRAIN_CACHE") or user_cache_path("lit-pretrain"))
+
+
+def stamp(path: Path) -> tuple[str, int, int, int]:
+    """Changes when the file does. Its change time catches a copy that keeps the other."""
+    status = path.stat()
+    return str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def mapped(path: Path, shape: tuple[int, ...], dtype: torch.dtype = torch.uint8) -> Tensor:
+    """A file's bytes, which the system reads on demand and may forget again."""
+    if not math.prod(shape):
+        return torch.empty(shape, dtype=dtype)
+    return torch.from_numpy(np.memmap(path, mode="c")).view(dtype).view(shape)
+
+
+def cached(
+    key: object, shape: tuple[int, ...], parts: Iterable[Tensor], dtype: torch.dtype = torch.uint8
+) -> Tensor:
+    """The parts, joined along their first axis. They are only asked for the first time."""
+    name = hashlib.sha256(repr((key, shape, dtype)).encode()).hexdigest()[:32]
+    path, size = cache_folder() / f"{name}.bin", math.prod(shape) * dtype.itemsize
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)  # It holds copies of users' data.
+    with FileLock(path.with_suffix(".lock")):
+        if not path.exists() or path.stat().st_size != size:
+            if size > shutil.disk_usage(path.parent).free:
+                raise DataError(
+                    f"The prepared data takes {size / 1e9:.1f} GB, more than is free in "
+                    f"{path.parent}. Set LIT_PRETRAIN_CACHE to another folder."
+                )
+            with replacing(path) as partial, partial.open("wb") as file:
+                for part in parts:
+                    file.write(part.to(dtype).contiguous().numpy().data)
+    return mapped(path, shape, dtype)
