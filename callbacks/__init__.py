@@ -7,6 +7,7 @@ from lit_pretrain.callbacks.online_probe import OnlineProbe
 from lit_pretrain.callbacks.pictures import Pictures
 from lit_pretrain.callbacks.progress import Progress
 from lit_pretrain.callbacks.reinitialisation import Reinitialisation
+from lit_pretrain.callbacks.resume_point import ResumePoint
 from lit_pretrain.callbacks.rollback import Rollback
 
 __all__ = [
@@ -17,5 +18,6 @@ __all__ = [
     "Pictures",
     "Progress",
     "Reinitialisation",
+    "ResumePoint",
     "Rollback",
 ]

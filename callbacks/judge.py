@@ -1,11 +1,13 @@
 """Tries other weights on a classifier's validation examples."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 
 import torch
 from torch import Tensor
 
+from lit_pretrain import metrics
 from lit_pretrain.callbacks.hardest_first import HardestFirst
 from lit_pretrain.datamodules.feed import Feed
 from lit_pretrain.layers import Dense, Network, Standardisation
@@ -24,6 +26,8 @@ class Judge:
         batches = [(module.frozen_part(member, x), y) for x, y in feed.batches("val")]
         inputs, labels = map(torch.cat, zip(*batches, strict=True))
         self.examples = HardestFirst(inputs, labels.to(inputs.device))
+        self._metric, self._labels, self._batch_size = feed.metric, labels.cpu(), len(batches[0][1])
+        self._inputs = inputs[:0] if feed.metric == "error" else inputs
         self._model = separate(module.trained_part(member)).eval().requires_grad_(False)
         self._parameters = learned_tensors(self._model)
         self._takes_replicas = all(
@@ -31,11 +35,27 @@ class Judge:
             for part in self._model
         )
 
-    def best(self, candidates: Weights, limit: int) -> tuple[int, int] | None:
-        """As `HardestFirst.best`, for weights with a leading axis of candidates."""
+    def best(self, candidates: Weights, limit: float) -> tuple[int, float] | None:
+        """As `HardestFirst.best`, for weights with a leading axis of candidates.
+
+        Under any metric but the plain error, the errors are the sum of the examples' losses.
+        """
         count = len(next(iter(candidates.values())))
+        if self._metric != "error":
+            totals = [self._total(self._one_by_one(candidates, [index])) for index in range(count)]
+            within = [(index, total) for index, total in enumerate(totals) if total <= limit]
+            return min(reversed(within), key=lambda found: found[1], default=None)
         models = self._together if self._takes_replicas else self._one_by_one
-        return self.examples.best(partial(models, candidates), count, limit)
+        return self.examples.best(
+            partial(models, candidates), count, int(min(limit, len(self._labels)))
+        )
+
+    def _total(self, model: Callable[[Tensor], Tensor]) -> float:
+        outputs = torch.cat([model(inputs)[0] for inputs in self._inputs.split(self._batch_size)])
+        guessed = metrics.guesses(outputs, self._metric == "squared_error").cpu()
+        # Rounded, so that the order of a sum never breaks a tie. NaN loses to everything.
+        total = metrics.losses(self._metric, guessed, self._labels).sum().nan_to_num(math.inf)
+        return round(float(total), 9)
 
     def _together(self, candidates: Weights, indices: list[int]) -> Callable[[Tensor], Tensor]:
         for name, parameter in self._parameters.items():

@@ -8,7 +8,7 @@ from lit_pretrain import pictures
 from lit_pretrain.callbacks.needs import needs
 from lit_pretrain.errors import require
 from lit_pretrain.modules import Classifier, Pretrainer, Stage
-from lit_pretrain.runs.files import replacing
+from lit_pretrain.runs.files import write_bytes
 
 
 class Pictures(Callback):
@@ -45,11 +45,10 @@ class Pictures(Callback):
             self._show(trainer, f"{name}-filters", pictures.filters(layer))
 
     def _show(self, trainer: Trainer, name: str, picture: Tensor | None) -> None:
-        if picture is None or not picture.isfinite().all():
+        if picture is None or not trainer.is_global_zero or not picture.isfinite().all():
             return
         path = Path(trainer.default_root_dir) / "pictures" / f"{name}.png"
-        with replacing(path) as partial:
-            partial.write_bytes(pictures.png(picture))
+        write_bytes(path, pictures.png(picture))
         for logger in trainer.loggers:
             if isinstance(logger, TensorBoardLogger):
                 logger.experiment.add_image(name, picture, trainer.global_step)

@@ -24,6 +24,10 @@ class Progress(ProgressBar):
     def disable(self) -> None:
         self._enabled = False
 
+    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if trainer.fit_loop.restarted_mid_epoch:
+            self.on_train_epoch_start(trainer, pl_module)
+
     def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if isinstance(pl_module, Pretrainer):
             name = pl_module.timetable[trainer.current_epoch][0]

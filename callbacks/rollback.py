@@ -1,4 +1,6 @@
+import math
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from typing import Any, Literal
 
 import torch
@@ -19,14 +21,14 @@ QUEUE_BYTES = 2**29
 class Record:
     """One replica's best weights so far, their validation errors, and when they were found."""
 
-    errors: int
+    errors: float = math.inf
     check: int = 0
     step: int = 0
     weights: Weights = field(default_factory=dict)
 
 
 class Rollback(Callback):
-    """Early stopping: at the end, restores the weights with the fewest validation errors.
+    """Early stopping: at the end, restores the weights with the least validation error.
 
     A tie goes to the later weights, and the final weights are always checked. It validates by
     itself, whatever the trainer's own validation is set to.
@@ -124,7 +126,7 @@ class Rollback(Callback):
             }
             if len(self.records) > 1:
                 candidates = {n: select(n, w, index, axis=1) for n, w in candidates.items()}
-            if found := judge.best(candidates, record.errors):
+            if found := self._module.ranks.on_first(partial(judge.best, candidates, record.errors)):
                 slot, record.errors = found
                 record.check = self._checks - len(self._waiting) + slot + 1
                 record.step = self._waiting[slot]
@@ -140,7 +142,7 @@ class Rollback(Callback):
         self._capacity = 1 if self.patience else max(1, min(LONGEST_QUEUE, fitting))
         self._queue = {n: w.new_empty(self._capacity, *w.shape) for n, w in self._trained.items()}
         self._judges = [Judge(module, member, feed) for member, feed in replicas]
-        self.records = self.records or [Record(len(judge.examples)) for judge in self._judges]
+        self.records = self.records or [Record() for _ in self._judges]
 
     def _live_weights(self) -> list[Weights]:
         module = self._module

@@ -9,11 +9,15 @@ from typing import Literal, Self, cast
 
 import torch
 from pytorch_lightning import LightningDataModule
+from torch import Tensor
 
 from lit_pretrain.datamodules.examples import Examples, interleave
 from lit_pretrain.datamodules.loader import Loader, permutation
 from lit_pretrain.errors import ConfigError, DataError, require
+from lit_pretrain.layers.input_format import InputFormat
+from lit_pretrain.metrics import Metric, are_uneven
 from lit_pretrain.noise import derive_seed
+from lit_pretrain.ranks import Ranks
 
 Split = Literal["unlabelled", "train", "increment", "source", "mixed", "val", "test"]
 TrainingSplit = Literal["unlabelled", "train", "increment", "source", "mixed"]
@@ -30,6 +34,7 @@ class Dataset:
         pool: The labelled examples that training sets are drawn from.
         unlabelled: What to pretrain on. By default the pool, without its labels.
         source: Examples from a related domain.
+        regression: Whether the labels are a quantity. `classes` then holds only its name.
     """
 
     classes: Sequence[str]
@@ -38,14 +43,20 @@ class Dataset:
     test: Examples
     unlabelled: Examples | None = None
     source: Examples | None = None
+    regression: bool = False
 
     def __post_init__(self) -> None:
-        for name, part in (("pool", self.pool), ("val", self.val), ("test", self.test)):
-            strays = part.labels[(part.labels < -1) | (part.labels >= len(self.classes))]
-            if len(strays):
+        for name in ("pool", "val", "test"):
+            part: Examples = getattr(self, name)
+            labels = part.labels.float() if self.regression else part.labels.long()
+            object.__setattr__(self, name, Examples(part.storage, labels, part.rows))
+            strays = part.labels[
+                (labels < -1) | (labels >= len(self.classes)) | (labels != part.labels)
+            ]
+            if len(strays) and not self.regression:
                 raise DataError(
                     f"With {len(self.classes)} classes, labels run from 0 to "
-                    f"{len(self.classes) - 1}, but {name} has the label {int(strays[0])}."
+                    f"{len(self.classes) - 1}, but {name} has the label {strays[0].item():g}."
                 )
 
 
@@ -61,6 +72,8 @@ class DataModule(LightningDataModule, ABC):
         split_seed: Seeds the draws of labels, which `seed_everything` leaves alone.
         earlier_labels: How many of the labels came before the `increment` split.
         source: Other data, whose unlabelled split becomes the `source` split.
+        metric: What drives stopping, selection and the verdict. By default the error, which is
+            balanced if the classes are uneven. A quantity always has its squared error.
 
     Attributes:
         seed: Seeds training. By default, torch's global seed when training starts.
@@ -75,13 +88,14 @@ class DataModule(LightningDataModule, ABC):
         split_seed: int = 0,
         earlier_labels: int = 0,
         source: "DataModule | None" = None,
+        metric: Literal["auto", "error", "balanced_error"] = "auto",
     ) -> None:
         super().__init__()
         require(batch_size >= 1, f"batch_size must be 1 or more, not {batch_size}.")
         require(fold >= 0, f"fold counts from 0, and can't be {fold}.")
         self.labels, self.fold, self.earlier_labels = labels, fold, earlier_labels
         self.batch_size, self.shuffle, self.split_seed = batch_size, shuffle, split_seed
-        self.source = source
+        self.source, self._metric = source, metric
         self.seed: int | None = None
 
     @abstractmethod
@@ -119,6 +133,40 @@ class DataModule(LightningDataModule, ABC):
     @property
     def dims(self) -> tuple[int, ...]:
         return self.dataset.pool.shape
+
+    @cached_property
+    def metric(self) -> Metric:
+        data = self.dataset
+        if data.regression:
+            return "squared_error"
+        if self._metric != "auto":
+            return self._metric
+        return (
+            "balanced_error"
+            if are_uneven(torch.cat([data.pool.labels, data.val.labels]))
+            else "error"
+        )
+
+    @property
+    def input_format(self) -> InputFormat:
+        are_bytes = self.dataset.pool.storage.dtype == torch.uint8
+        return InputFormat(self.dims, "bytes" if are_bytes else "raw")
+
+    @property
+    def cross_validates(self) -> bool:
+        """Whether each fold tests other examples, which the other folds train on."""
+        return False
+
+    def conform_to(self, wanted: InputFormat) -> None:
+        """Prepare the data as a trained model's was, if there is a choice in preparing it."""
+
+    def units_of(self, examples: Examples) -> Tensor:
+        """A number for each labelled example, shared by those that aren't independent."""
+        return examples.rows
+
+    def name_of(self, row: int) -> str | None:
+        """What the user calls a labelled example, if it has a name."""
+        return None
 
     @property
     def task(self) -> object:
@@ -181,6 +229,11 @@ class DataModule(LightningDataModule, ABC):
     @cached_property
     def _train(self) -> Examples:
         pool = self.parts.pool + self.parts.val if self.labels == "all" else self.parts.pool
+        if not pool:
+            raise DataError(
+                "The data has no labels. They come from a subfolder for each class, a column named "
+                "label or an array named y. Name another column or array with --label."
+            )
         count = self.labels if isinstance(self.labels, int) else len(pool)
         require(
             count <= len(pool),
@@ -192,16 +245,16 @@ class DataModule(LightningDataModule, ABC):
             f"{count} labels can't cover {self.num_classes} classes. Ask for more.",
         )
         order = permutation(len(pool), "fold", self.split_seed, self.fold)
-        return pool[interleave(pool.labels, order)[:count]]
+        return pool[(order if self.dataset.regression else interleave(pool.labels, order))[:count]]
 
     def _source(self) -> Examples:
         if self.source is not None:
             return self.source.split("unlabelled")
-        if self.dataset.source is None:
+        if self.parts.source is None:
             raise ConfigError(
                 f"{type(self).__name__} has no source domain. Set data.source, or use Subdomains."
             )
-        return self.dataset.source.without_labels()
+        return self.parts.source.without_labels()
 
     def _mixed(self) -> Examples:
         source = self._source()
@@ -230,4 +283,6 @@ def training_loader(members: Sequence[DataModule], served_by: LightningDataModul
     module = served_by.trainer and served_by.trainer.lightning_module
     split = cast(Split, getattr(module, "training_split", "train"))
     seeds = [data.seed_for(split) for data in members] if members[0].shuffle else None
-    return Loader([data.split(split) for data in members], members[0].batch_size, seeds)
+    ranks, replicas = Ranks.of(served_by.trainer), [data.split(split) for data in members]
+    require(len(replicas[0]) >= ranks.count, f"There are fewer {split} examples than devices.")
+    return Loader(replicas, members[0].batch_size, seeds, ranks)

@@ -4,8 +4,10 @@ import hashlib
 import math
 import os
 import shutil
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,7 +16,8 @@ from platformdirs import user_cache_path
 from torch import Tensor
 
 from lit_pretrain.errors import DataError
-from lit_pretrain.runs.files import replacing
+from lit_pretrain.identity import package_hash
+from lit_pretrain.runs.files import read_json, replacing, write_json
 
 
 def cache_folder() -> Path:
@@ -38,9 +41,7 @@ def cached(
     key: object, shape: tuple[int, ...], parts: Iterable[Tensor], dtype: torch.dtype = torch.uint8
 ) -> Tensor:
     """The parts, joined along their first axis. They are only asked for the first time."""
-    name = hashlib.sha256(repr((key, shape, dtype)).encode()).hexdigest()[:32]
-    path, size = cache_folder() / f"{name}.bin", math.prod(shape) * dtype.itemsize
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)  # It holds copies of users' data.
+    path, size = _path((key, shape, dtype), ".bin"), math.prod(shape) * dtype.itemsize
     with FileLock(path.with_suffix(".lock")):
         if not path.exists() or path.stat().st_size != size:
             if size > shutil.disk_usage(path.parent).free:
@@ -52,3 +53,27 @@ def cached(
                 for part in parts:
                     file.write(part.to(dtype).contiguous().numpy().data)
     return mapped(path, shape, dtype)
+
+
+def remembered(key: object, make: Callable[[], Any]) -> Any:
+    """Plain data, which is only made the first time."""
+    if not (path := _path(key, ".json")).exists():
+        write_json(path, make())
+    return read_json(path)
+
+
+def _path(key: object, suffix: str) -> Path:
+    folder = cache_folder()
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # It holds copies of users' data.
+    except OSError as error:
+        raise DataError(
+            f"Can't create {folder}: {error.strerror}. Set LIT_PRETRAIN_CACHE."
+        ) from None
+    return folder / (hashlib.sha256(repr((key, _readers())).encode()).hexdigest()[:32] + suffix)
+
+
+@cache
+def _readers() -> str:
+    """What other code has prepared may differ."""
+    return package_hash("inputs", "datamodules")

@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import torch
@@ -18,19 +18,43 @@ HASHED_AT_ONCE = 2**24
 _storage_digests = WeakIdKeyDictionary()
 
 
+class Joined:
+    """Tensors of like rows, which are read as one without being copied into one."""
+
+    def __init__(self, parts: Sequence["Tensor | Joined"]) -> None:
+        self.parts, self.dtype, self.device = parts, parts[0].dtype, parts[0].device
+        self.shape = (sum(map(len, parts)), *parts[0].shape[1:])
+
+    def __len__(self) -> int:
+        return int(self.shape[0])
+
+    def index_select(self, dim: int, rows: Tensor) -> Tensor:
+        if len(self.parts) == 1:
+            return self.parts[0].index_select(0, rows)
+        selected = torch.empty(len(rows), *self.shape[1:], dtype=self.dtype, device=self.device)
+        for part in self.parts:
+            inside = (rows >= 0) & (rows < len(part))
+            selected[inside], rows = part.index_select(0, rows[inside]), rows - len(part)
+        return selected
+
+
 class Examples:
     """Inputs, with or without labels.
 
     Args:
         storage: (rows, ...). Bytes are pixels, and are served as floats in [0, 1].
-        labels: The class index of each selected row.
+        labels: The class index of each selected row, or its value if the target is a quantity.
         rows: The selected rows of `storage`. By default, all of them.
     """
 
-    def __init__(self, storage: Tensor, labels: Tensor | None = None, rows: Tensor | None = None):
-        self.storage = torch.as_tensor(storage)
+    def __init__(
+        self, storage: Tensor | Joined, labels: Tensor | None = None, rows: Tensor | None = None
+    ):
+        self.storage = storage if isinstance(storage, Joined) else torch.as_tensor(storage)
         self.rows = torch.arange(len(storage)) if rows is None else rows
-        self._labels = None if labels is None else torch.as_tensor(labels).long()
+        self._labels = None if labels is None else torch.as_tensor(labels)
+        if self._labels is not None and not self._labels.is_floating_point():
+            self._labels = self._labels.long()
         if labels is not None and tuple(labels.shape) != tuple(self.rows.shape):
             raise DataError(f"There are {len(self.rows)} examples but {len(labels)} labels.")
 
@@ -45,7 +69,10 @@ class Examples:
         labels = torch.cat([self.labels, other.labels])
         if self.storage is other.storage:
             return Examples(self.storage, labels, torch.cat([self.rows, other.rows]))
-        return Examples(torch.cat([self.inputs(), other.inputs()]), labels)
+        if self.storage.dtype != other.storage.dtype:
+            return Examples(torch.cat([self.inputs(), other.inputs()]), labels)
+        rows = torch.cat([self.rows, len(self.storage) + other.rows])
+        return Examples(Joined([self.storage, other.storage]), labels, rows)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -79,9 +106,21 @@ class Examples:
     @cached_property
     def fingerprint(self) -> str:
         """Changes with any input, label or position."""
-        if self.storage not in _storage_digests:
-            _storage_digests[self.storage] = digest(self.storage)
-        return _storage_digests[self.storage] + digest(self.rows, self.labels)  # type: ignore[no-any-return]
+        return _storage_digest(self.storage) + digest(self.rows, self.labels)
+
+    def spread(self, values: int) -> "Examples":
+        """Evenly spaced examples with about so many values in all, or all if they have no more."""
+        if (count := max(values // math.prod(self.shape), 2)) >= len(self):
+            return self
+        return self[torch.linspace(0, len(self) - 1, count, dtype=torch.float64).long()]
+
+
+def _storage_digest(storage: Tensor | Joined) -> str:
+    if isinstance(storage, Joined):
+        return "".join(map(_storage_digest, storage.parts))
+    if storage not in _storage_digests:
+        _storage_digests[storage] = digest(storage)
+    return str(_storage_digests[storage])
 
 
 def digest(*tensors: Tensor) -> str:

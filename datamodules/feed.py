@@ -12,7 +12,12 @@ from torch import Tensor
 from lit_pretrain.datamodules.base import DataModule, Replicas, Split
 from lit_pretrain.datamodules.examples import MOST_EVALUATED_VALUES
 from lit_pretrain.errors import DataError, require
+from lit_pretrain.layers import Network
+from lit_pretrain.layers.input_format import InputFormat
+from lit_pretrain.metrics import Metric
 from lit_pretrain.noise import derive_seed
+
+ENOUGH_VALUES = 2**26
 
 
 class Feed:
@@ -29,6 +34,20 @@ class Feed:
     def classes(self) -> list[str]:
         names = getattr(self.data, "classes", None)
         return [str(name) for name in (range(self.data.num_classes) if names is None else names)]
+
+    @property
+    def metric(self) -> Metric:
+        return self.data.metric if isinstance(self.data, DataModule) else "error"
+
+    def input_format(self, split: Split) -> InputFormat:
+        shape = self.shape(split)
+        if isinstance(self.data, DataModule) and shape == self.data.dims:
+            return self.data.input_format
+        return InputFormat(shape, "raw")
+
+    def conform_to(self, network: Network) -> None:
+        if isinstance(self.data, DataModule):
+            self.data.conform_to(network.input_format)
 
     def shape(self, split: Split) -> tuple[int, ...]:
         if isinstance(self.data, DataModule):
@@ -64,6 +83,17 @@ class Feed:
 
     def inputs(self, split: Split) -> Iterator[Tensor]:
         return (inputs for inputs, _ in self.batches(split))
+
+    def labels(self, split: Split) -> Tensor:
+        if isinstance(self.data, DataModule):
+            return self.data.split(split).labels
+        return torch.cat([labels for _, labels in self.batches(split)])
+
+    def enough_inputs(self, split: Split) -> Iterator[Tensor]:
+        """For statistics: all of a split, or an even spread of one that is very large."""
+        if isinstance(self.data, DataModule) and self.has(split):
+            return (inputs for inputs, _ in self.data.split(split).spread(ENOUGH_VALUES).batches())
+        return self.inputs(split)
 
     def sample(self, split: Split) -> Tensor:
         """The first inputs of a split: fewer if they are large."""

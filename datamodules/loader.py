@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 import torch
 from torch import Tensor
 
 from lit_pretrain.datamodules.examples import Examples
 from lit_pretrain.noise import derive_seed
+from lit_pretrain.ranks import Ranks
 
 # Gathering this many values at once spreads its fixed cost over many small batches.
 GATHERED_VALUES = 2**18
@@ -20,34 +22,50 @@ class Loader:
         replicas: Sets of examples, all of one length.
         batch_size: The last batch may be shorter.
         seeds: One for each set. Without them, the examples come in their own order.
+        ranks: The processes that share the examples. Each takes `batch_size` of them in a step.
     """
 
     def __init__(
-        self, replicas: Sequence[Examples], batch_size: int, seeds: Sequence[int] | None = None
+        self,
+        replicas: Sequence[Examples],
+        batch_size: int,
+        seeds: Sequence[int] | None = None,
+        ranks: Ranks | None = None,
     ) -> None:
         self.replicas, self.batch_size, self.seeds = list(replicas), batch_size, seeds
-        self.stream, self.epoch = "", 0
+        self.ranks = ranks or Ranks()
+        self.stream, self.epoch, self.start = "", 0, 0
+        self.pinned = False
 
     def __len__(self) -> int:
-        return math.ceil(len(self.replicas[0]) / self.batch_size)
+        full, rest = divmod(len(self.replicas[0]), self.batch_size * self.ranks.count)
+        return full + (rest >= self.ranks.count)  # Too few to go round join the batch before.
 
     def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
-        ordered = self._ordered()
-        self.epoch += 1
-        batch_values = self.batch_size * math.prod(ordered[0].shape)
-        chunk = self.batch_size * max(GATHERED_VALUES // batch_values, 1)
-        for gathered in zip(*(examples.batches(chunk) for examples in ordered), strict=True):
-            axis = int(len(gathered) > 1)
-            inputs, labels = map(torch.stack, zip(*gathered, strict=True)) if axis else gathered[0]
-            yield from zip(
-                inputs.split(self.batch_size, axis),
-                labels.split(self.batch_size, axis),
-                strict=True,
-            )
+        own = [examples[self.ranks.index :: self.ranks.count] for examples in self._ordered()]
+        start, self.start, self.epoch = self.start, 0, self.epoch + 1
+        bounds = [*range(0, len(self) * self.batch_size, self.batch_size), len(own[0])]
+        at_once = max(GATHERED_VALUES // (self.batch_size * math.prod(own[0].shape)), 1)
+        axis = int(len(own) > 1)
+        for first in range(start, len(self), at_once):
+            edges = bounds[first : first + at_once + 1]
+            parts = [examples[edges[0] : edges[-1]] for examples in own]
+            gathered = [(part.inputs(), part.labels) for part in parts]
+            pair = map(torch.stack, zip(*gathered, strict=True)) if axis else gathered[0]
+            inputs, labels = (tensor.pin_memory() if self.pinned else tensor for tensor in pair)
+            sizes = [end - begin for begin, end in pairwise(edges)]
+            yield from zip(inputs.split(sizes, axis), labels.split(sizes, axis), strict=True)
 
-    def begin(self, stream: str, epoch: int) -> None:
-        """Choose the order of the next pass."""
-        self.stream, self.epoch = stream, epoch
+    def share(self, batch: int) -> float:
+        """This rank's part of a step's examples. The last step's may not divide evenly."""
+        if batch + 1 < len(self):
+            return 1 / self.ranks.count
+        left = len(self.replicas[0]) - batch * self.batch_size * self.ranks.count
+        return len(range(self.ranks.index, left, self.ranks.count)) / left
+
+    def begin(self, stream: str, epoch: int, start: int = 0) -> None:
+        """Choose the order of the next pass, and the batch that it starts at."""
+        self.stream, self.epoch, self.start = stream, epoch, start
 
     def state_dict(self) -> dict[str, str | int]:
         return {"stream": self.stream, "epoch": self.epoch}

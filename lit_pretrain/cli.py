@@ -5,17 +5,23 @@ import sys
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from lit_pretrain import configs
-from lit_pretrain.errors import ConfigError, LitPretrainError
+from lit_pretrain.errors import ConfigError, LitPretrainError, Stopped
+from lit_pretrain.identity import import_own
 from lit_pretrain.memory import keep_freed_memory
+
+if TYPE_CHECKING:
+    from lit_pretrain.layers import Network
 
 SUMMARIES = {
     "fit": "Pretrain, fine-tune or probe one model.",
     "validate": "Score a finished run on its validation data.",
     "test": "Score a finished run on its test data.",
     "compare": "Set pretraining against fair controls. With no options: the demo.",
+    "predict": "Write a finished run's answers, or its features, for new files.",
+    "export": "Write a finished run's model as .onnx, .pt2 or .safetensors.",
     "configs": "List the shipped configs, or print one to start from.",
 }
 SIGTERM_STATUS = 143
@@ -33,6 +39,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         "validate": partial(_score, "validate", "val"),
         "test": partial(_score, "test", "test"),
         "compare": _compare,
+        "predict": _predict,
+        "export": _export,
         "configs": _configs,
     }
     # As with `python -m`, a user's own classes are found in the current folder.
@@ -42,7 +50,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         commands[command](arguments[1:])
     except LitPretrainError as error:
         print(error, file=sys.stderr)
-        sys.exit(1)
+        sys.exit(error.status if isinstance(error, Stopped) else 1)
     except KeyboardInterrupt:
         sys.exit("Interrupted. The same command with the same --out goes on from saved work.")
     except SystemExit as stop:
@@ -57,6 +65,8 @@ def _fit(arguments: list[str]) -> None:
 
     parser = stage_parser("fit", SUMMARIES["fit"])
     run = fit(parser, parser.read(arguments), _config_name(arguments, "fit"))
+    if run.outcome == "helped":
+        return
     _print_scores(run.metrics)
     print(
         {
@@ -94,14 +104,63 @@ def _score(command: str, split: Literal["val", "test"], arguments: list[str]) ->
 
 def _compare(arguments: list[str]) -> None:
     from lit_pretrain.study import compare, study_parser
+    from lit_pretrain.study.flags import own_files
+    from lit_pretrain.study.proposal import propose
 
     name = _config_name(arguments, "")
     parser = study_parser(SUMMARIES["compare"])
+    if not name and (own := own_files(arguments)):
+        compare(parser, parser.read(arguments, propose(own)), own.paths["data"].stem)
+        return
     if not name:
         has_source = any(argument.startswith("--data.source") for argument in arguments)
         name = "sample/transfer" if has_source else "sample/compare"
         arguments = ["--config", name, *arguments]
     compare(parser, parser.read(arguments), name)
+
+
+def _predict(arguments: list[str]) -> None:
+    parser = _run_parser("predict", "A .csv file for answers, or a .npy file for features.")
+    parser.add_argument("--data", type=Path, required=True, help="Images, an array or a table.")
+    parser.add_argument("--id", help="The column that names each row. By default, training's.")
+    parser.add_argument("--decimal", choices=[".", ","], help="A table's decimal mark.")
+    options = parser.parse_args(arguments)
+
+    from lit_pretrain.inputs import Options
+    from lit_pretrain.prediction import predict
+
+    reading = Options(id=options.id, decimal=options.decimal)
+    count = predict(_model(options), options.data.expanduser(), options.to, reading)
+    print(f"Wrote {count:,} row{'s' * (count != 1)} to {options.to}")
+
+
+def _export(arguments: list[str]) -> None:
+    options = _run_parser("export", "Its suffix chooses the format.").parse_args(arguments)
+
+    from lit_pretrain.runs.export import export
+
+    export(_model(options), options.to)
+    print(f"Wrote {options.to}")
+
+
+def _run_parser(command: str, destination: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog=f"lit-pretrain {command}", description=SUMMARIES[command])
+    parser.add_argument("run", type=Path, help="A run folder, or a checkpoint.")
+    if destination:
+        parser.add_argument("--to", type=Path, required=True, help=destination)
+    parser.add_argument(
+        "--import", dest="imports", metavar="MODULE", action="append", default=[],
+        help="Import a module of your own classes. May be given more than once.",
+    )  # fmt: skip
+    return parser
+
+
+def _model(options: argparse.Namespace) -> "Network":
+    from lit_pretrain.runs import load
+
+    for module in options.imports:
+        import_own(module)
+    return load(options.run)
 
 
 def _configs(arguments: list[str]) -> None:

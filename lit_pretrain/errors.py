@@ -21,6 +21,17 @@ class TrainingError(LitPretrainError):
     """Training that ended without a usable model."""
 
 
+class Stopped(LitPretrainError):
+    """Work that a signal has ended, after it was saved."""
+
+    def __init__(self, signal: int) -> None:
+        super().__init__(signal)
+        self.status = 128 + signal
+
+    def __str__(self) -> str:
+        return "Stopped, and saved. The same command with the same --out goes on from here."
+
+
 def require(condition: object, message: str) -> None:
     """Refuse a setting unless the condition holds."""
     if not condition:

@@ -10,13 +10,17 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from lit_pretrain.errors import ConfigError
+
 TRAINING_PACKAGES = ("layers", "rules", "modules", "callbacks", "datamodules")
-TRAINING_MODULES = ("noise", "training", "study/worker")
+TRAINING_MODULES = ("metrics", "noise", "ranks", "rivals", "training", "study/worker")
 LIBRARIES = ("lit_pretrain", "torch", "pytorch_lightning", "lightning_fabric")
 
 # Where things are kept, and what is shown. The data is known by its fingerprint instead.
-INCIDENTAL = frozenset({
-    "root", "download", "pretrained", "cache_bytes", "logger", "log_every_n_steps", "profiler",
+PLACES = frozenset({"root", "download"})
+INCIDENTAL = PLACES | frozenset({
+    "path", "unlabeled", "test", "source_path", "pretrained",
+    "cache_bytes", "logger", "log_every_n_steps", "profiler",
     "default_root_dir", "enable_progress_bar", "enable_model_summary",
 })  # fmt: skip
 
@@ -36,6 +40,14 @@ def code_hash(config: Any) -> str:
     return hash_of([_our_code(), *(_source(name) for name in theirs)])
 
 
+def import_own(module: str) -> None:
+    """`--import`: admits the classes of a user's module."""
+    try:
+        import_module(module)
+    except ImportError as error:
+        raise ConfigError(f"Can't import {module}: {error}.") from None
+
+
 def objects(config: Any) -> Iterator[dict[str, Any]]:
     """Every entry that has a `class_path`, however deep."""
     if isinstance(config, dict):
@@ -47,25 +59,38 @@ def objects(config: Any) -> Iterator[dict[str, Any]]:
             yield from objects(item)
 
 
-def _essentials(config: Any, is_settings: bool = False) -> Any:
-    """Only settings are dropped: a method or a layer may well be named `pretrained`."""
+def _essentials(config: Any, incidental: frozenset[str] = frozenset(), place: str = "") -> Any:
+    """Only our own settings are dropped: a user's, a method or a layer may have the same name."""
     if isinstance(config, list):
         return [_essentials(item) for item in config]
     if not isinstance(config, dict):
         return config
+    is_ours = str(config.get("class_path")).startswith("lit_pretrain.")
+    own = INCIDENTAL if is_ours else PLACES if place in ("data", "source", "whole") else frozenset()
     kept = {
-        key: _essentials(value, key in ("init_args", "trainer"))
+        key: _essentials(
+            value, {"init_args": own, "trainer": INCIDENTAL}.get(key, frozenset()), key
+        )
         for key, value in config.items()
-        if not (is_settings and key in INCIDENTAL)
+        if key not in incidental
     }
-    return dict(sorted(kept.items())) if is_settings or "class_path" in kept else kept
+    return (
+        dict(sorted(kept.items()))
+        if place in ("init_args", "trainer") or "class_path" in kept
+        else kept
+    )
+
+
+def package_hash(*names: str) -> str:
+    """Of the source of some of our packages."""
+    folders = [import_module(f"lit_pretrain.{name}").__path__[0] for name in names]
+    return _hash_files(path for folder in folders for path in sorted(Path(folder).rglob("*.py")))
 
 
 @cache
 def _our_code() -> str:
-    folders = [import_module(f"lit_pretrain.{name}").__path__[0] for name in TRAINING_PACKAGES]
-    files = [path for folder in folders for path in sorted(Path(folder).rglob("*.py"))]
-    return _hash_files([*files, *(Path(__file__).parent / f"{n}.py" for n in TRAINING_MODULES)])
+    modules = (Path(__file__).parent / f"{name}.py" for name in TRAINING_MODULES)
+    return package_hash(*TRAINING_PACKAGES) + _hash_files(modules)
 
 
 def _hash_files(paths: Iterable[Path]) -> str:

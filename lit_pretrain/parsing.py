@@ -3,30 +3,42 @@
 import re
 from argparse import ArgumentError
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from importlib import import_module
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import yaml
 from jsonargparse import Namespace
 from pytorch_lightning import LightningDataModule, Trainer
 from pytorch_lightning.cli import LightningArgumentParser
 
-from lit_pretrain import callbacks, configs, datamodules, modules  # noqa: F401
+from lit_pretrain import callbacks, configs, datamodules, modules, rivals, shorthand, trust  # noqa: F401
+from lit_pretrain.callbacks.resume_point import SECONDS_BETWEEN_SAVES
 from lit_pretrain.errors import ConfigError, LitPretrainError
+from lit_pretrain.identity import import_own
 
 # The imports above let a config name our classes without their module.
 
 Config = dict[str, Any]
+T = TypeVar("T")
 
-COMMAND_ONLY = ("out", "imports", "ckpt_path", "workers", "dask", "reuse")
+COMMAND_ONLY = (
+    "out",
+    "imports",
+    "ckpt_path",
+    "workers",
+    "dask",
+    "reuse",
+    "save_seconds",
+    "plan_only",
+)
 TRAINER_DEFAULTS = {"devices": 1, "num_sanity_val_steps": 0, "enable_model_summary": False}
 UNION_NOISE = re.compile(
     r"Does not validate|Subtypes:|Errors:|NoneType|Given value|Problem with given class_path"
 )
 REWORDINGS = {
     r"Expected a dot import path string: (\w+)": r"No class is named \1. Your own needs its module",
+    r"Importing '(\S+)' is not allowed.*": r"A run's config names \1. If it is yours, add --import",
     r"Expected a <class 'list'>": 'Expected a list, such as "[100, 500]"',
     r"Option '(networks|recipes|methods)\b.*": "This config is a study. Run it with compare",
     r"arguments are required: data": "arguments are required: data. Give a --config",
@@ -36,27 +48,46 @@ REWORDINGS = {
 class Parser(LightningArgumentParser):
     """LightningCLI's parser, with the options that all our commands share."""
 
+    _is_wary = False
+
     @classmethod
     def for_command(cls, command: str, description: str) -> Self:
-        parser = cls(prog=f"lit-pretrain {command}", description=description, exit_on_error=False)
+        parser = cls(
+            prog=f"lit-pretrain {command}",
+            description=description,
+            epilog=shorthand.HELP,
+            exit_on_error=False,
+        )
         parser.add_argument("-c", "--config", action="config", help="A file, or a shipped config.")
         parser.add_argument("--out", type=Path | None, help="By default, a new folder under runs/.")
         parser.add_argument("--seed_everything", type=int, default=0, help="Seeds all of training.")
+        parser.add_argument(
+            "--save_seconds", type=float, default=SECONDS_BETWEEN_SAVES,
+            help="How long may pass between the saves that a stopped run goes on from.",
+        )  # fmt: skip
         parser.add_argument(
             "--import", dest="imports", metavar="MODULE", action="append",
             help="Import a module of your own classes. May be given more than once.",
         )  # fmt: skip
         return parser
 
-    def read(self, arguments: Sequence[str]) -> Namespace:
-        arguments = split_equals(arguments, ("--config", "--import"))
+    def read(self, arguments: Sequence[str], first: Config | None = None) -> Namespace:
+        """The settings of a command line, on top of those of a first config."""
+        arguments = shorthand.expand(split_equals(arguments, ("--config", "--import")))
         for index, flag in enumerate(arguments[:-1]):
             if flag in ("-c", "--config"):
-                arguments[index + 1] = _config_text(configs.find(arguments[index + 1]))
+                path = configs.find(arguments[index + 1])
+                self._is_wary |= trust.lies_in_a_run(path)
+                arguments[index + 1] = _config_text(path, trust.lies_in_a_run(path))
             elif flag == "--import":
-                _import(arguments[index + 1])
-        with plain_errors():
-            return self.parse_args(arguments)
+                import_own(arguments[index + 1])
+        with self._parsing():
+            return self.parse_args(["--config", as_yaml(first), *arguments] if first else arguments)
+
+    @contextmanager
+    def _parsing(self) -> Iterator[None]:
+        with plain_errors(), trust.known_classes_only() if self._is_wary else nullcontext():
+            yield
 
     def plain(self, settings: Namespace) -> Config:
         """Every setting that decides the result, defaults included, as plain data."""
@@ -65,7 +96,7 @@ class Parser(LightningArgumentParser):
 
     def build(self, settings: Namespace | Config) -> Namespace:
         """The same settings, with an object in place of each `class_path`."""
-        with plain_errors():
+        with self._parsing():
             parsed = settings if isinstance(settings, Namespace) else self.parse_object(settings)
             built: Namespace = self.instantiate(parsed)
             return built
@@ -82,6 +113,14 @@ def stage_parser(command: str = "fit", description: str = "") -> Parser:
         "--test_at_end", type=bool, default=True, help="Whether a supervised fit tests its model."
     )
     return parser
+
+
+def build_object(base: type[T], config: Config) -> T:
+    """The subclass that a `class_path` and its `init_args` describe."""
+    parser = Parser(exit_on_error=False)
+    parser.add_argument("--object", type=base)
+    built: T = parser.build({"object": config}).object
+    return built
 
 
 def as_yaml(config: Config) -> str:
@@ -116,7 +155,7 @@ def split_equals(arguments: Sequence[str], flags: tuple[str, ...]) -> list[str]:
     return [p for a in arguments for p in (a.split("=", 1) if a.startswith(prefixes) else [a])]
 
 
-def _config_text(path: Path) -> str:
+def _config_text(path: Path, is_saved: bool) -> str:
     """The file's settings as YAML text, which `--config` takes in place of a path."""
     try:
         root = yaml.compose(path.read_bytes(), yaml.SafeLoader)
@@ -125,6 +164,12 @@ def _config_text(path: Path) -> str:
     if not isinstance(root, yaml.MappingNode):
         raise ConfigError(f"{path} holds no settings. It should have lines of `key: value`.")
     _refuse_repeats(root, path)
+    # No saved config has these, and a stranger's could aim a run at any folder or cluster.
+    if is_saved and (
+        keys := {str(key).split(".")[0] for key in yaml.safe_load(yaml.serialize(root))}
+        & {*COMMAND_ONLY, "config"}
+    ):
+        raise ConfigError(f"{path} sets {min(keys)}, which a run's config may not. Use a flag.")
     return str(yaml.serialize(root))
 
 
@@ -142,10 +187,3 @@ def _refuse_repeats(node: yaml.Node, path: Path) -> None:
                 )
             seen.add(str(key.value))
             _refuse_repeats(value, path)
-
-
-def _import(module: str) -> None:
-    try:
-        import_module(module)
-    except ImportError as error:
-        raise ConfigError(f"Can't import {module}: {error}.") from None

@@ -1,5 +1,7 @@
 """Runs one stage, and scores its network: all that `fit` and `compare` share."""
 
+import copy
+import errno
 import logging
 import warnings
 from collections.abc import Iterator
@@ -11,15 +13,18 @@ import torch
 from lightning_fabric.utilities.exceptions import MisconfigurationException
 from lightning_fabric.utilities.warnings import PossibleUserWarning
 from pytorch_lightning import LightningDataModule, Trainer
+from pytorch_lightning.plugins.environments import LightningEnvironment, SLURMEnvironment
 from torch import Tensor
 
 from lit_pretrain.datamodules import Examples
 from lit_pretrain.datamodules.feed import Feed
-from lit_pretrain.errors import ConfigError, TrainingError, require
+from lit_pretrain.errors import ConfigError, RunError, TrainingError, require
 from lit_pretrain.layers import Network
 from lit_pretrain.layers.part import format_shape
 from lit_pretrain.modules import Evaluator, Stage
+from lit_pretrain.ranks import Ranks
 
+LIGHTNINGS_LOGGERS = ("pytorch_lightning", "lightning_fabric")
 SILENT: dict[str, Any] = {
     "logger": False,
     "enable_checkpointing": False,
@@ -28,15 +33,24 @@ SILENT: dict[str, Any] = {
 }
 
 
+def alone() -> dict[str, Any]:
+    """Settings for a silent trainer of one process, even inside a job of several."""
+    return SILENT | {"devices": 1, "plugins": [LightningEnvironment()]}
+
+
+def join_ranks(settings: dict[str, Any]) -> Ranks:
+    """Start and meet the processes that the trainer's settings ask for."""
+    hardware = {key: settings[key] for key in ("accelerator", "devices", "num_nodes", "strategy")}
+    with _lightning():
+        return Ranks.join(_trainer(copy.deepcopy(hardware) | SILENT))
+
+
 def train(
     stage: Stage, data: LightningDataModule, settings: dict[str, Any], resume: Path | None = None
 ) -> None:
     """Leaves the trained networks in `stage.members`, and any replica's fault in `failures`."""
     with _lightning():
-        try:
-            trainer = Trainer(**settings)
-        except (TypeError, ValueError) as error:
-            raise MisconfigurationException(error) from None
+        trainer = _trainer(settings)
         trainer.fit(stage, datamodule=data, ckpt_path=resume, weights_only=True)
     for index, member in enumerate(stage.members):
         if index not in stage.failures and (member.untrained or trainer.current_epoch == 0):
@@ -54,6 +68,7 @@ def evaluate(
     data.prepare_data()
     data.setup("test" if split == "test" else "validate")
     feed = Feed(data)
+    feed.conform_to(network)
     if not feed.has(split):
         return {}
     require(
@@ -66,9 +81,9 @@ def evaluate(
         f"The model's classes are {network.classes}, but the data's are {feed.classes}.",
     )
     with _lightning():
-        trainer = Trainer(accelerator=accelerator, devices=1, inference_mode=False, **SILENT)
+        trainer = Trainer(accelerator=accelerator, inference_mode=False, **alone())
         run = trainer.test if split == "test" else trainer.validate
-        [scores] = run(Evaluator(network), datamodule=data, verbose=False)
+        [scores] = run(Evaluator(network, feed.metric), datamodule=data, verbose=False)
     # Scores are single precision: further digits would be noise.
     return {name: float(f"{value:.7g}") for name, value in scores.items()}
 
@@ -76,15 +91,26 @@ def evaluate(
 @torch.no_grad()
 def logits(network: Network, examples: Examples) -> Tensor:
     """(examples, classes), on the CPU."""
-    return torch.cat([network(inputs) for inputs, _ in examples.batches()]).cpu()
+    outputs = [network(inputs).cpu() for inputs, _ in examples.batches()]
+    return torch.cat(outputs) if outputs else torch.empty(0, len(network.classes))
+
+
+def _trainer(settings: dict[str, Any]) -> Trainer:
+    if SLURMEnvironment.detect() and not settings.get("plugins"):
+        # Lightning's own requeueing would write, and later prefer, a checkpoint of its own.
+        settings = settings | {"plugins": [SLURMEnvironment(auto_requeue=False)]}
+    try:
+        return Trainer(**settings)
+    except (TypeError, ValueError) as error:
+        raise MisconfigurationException(error) from None
 
 
 @contextmanager
 def _lightning() -> Iterator[None]:
     """Without Lightning's banners and its advice on loaders, and with its refusals as ours."""
-    logger = logging.getLogger("pytorch_lightning")
-    level = logger.level
-    logger.setLevel(logging.WARNING)
+    levels = {logger: logger.level for logger in map(logging.getLogger, LIGHTNINGS_LOGGERS)}
+    for logger in levels:
+        logger.setLevel(logging.WARNING)
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", category=PossibleUserWarning)
@@ -93,5 +119,10 @@ def _lightning() -> Iterator[None]:
             yield
     except MisconfigurationException as error:
         raise ConfigError(f"Lightning refuses the trainer's settings: {error}") from None
+    except OSError as error:  # A logger's writes aren't ours.
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EFBIG):
+            raise
+        raise RunError(f"Can't write {error.filename or 'the logs'}: {error.strerror}.") from None
     finally:
-        logger.setLevel(level)
+        for logger, level in levels.items():
+            logger.setLevel(level)

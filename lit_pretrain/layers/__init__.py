@@ -12,6 +12,7 @@ from lit_pretrain.layers.preprocessing import (
     ZCAWhitening,
 )
 from lit_pretrain.layers.rbm import RBM, Gradients
+from lit_pretrain.layers.table_encoding import TableEncoding
 from lit_pretrain.layers.units import Bernoulli, Gaussian, NoisyReLU, Units
 
 __all__ = [
@@ -29,6 +30,7 @@ __all__ = [
     "PatchWhitening",
     "Preprocessing",
     "Standardisation",
+    "TableEncoding",
     "Units",
     "ZCAWhitening",
 ]

@@ -1,10 +1,15 @@
 """Batch normalisation, which fine-tuning may put between a layer's weights and its bias."""
 
+from typing import Any
+
 import torch
-from torch import Tensor, nn
+from torch import Tensor, distributed, nn
+from torch.autograd import Function
 from torch.nn import functional as F
 
 from lit_pretrain.layers.convolution.layout import lies_by_position, swap
+
+MOMENTUM, EPSILON = 0.1, 1e-5
 
 
 class BatchNorm(nn.Module):
@@ -12,6 +17,7 @@ class BatchNorm(nn.Module):
 
     mean: Tensor
     variance: Tensor
+    across_ranks = False
 
     def __init__(self, like: Tensor) -> None:
         super().__init__()
@@ -25,7 +31,36 @@ class BatchNorm(nn.Module):
             return swap(self(rows.flatten(0, 2), bias).view(rows.shape))
         # A short last batch may hold one value for each unit, which has no variance.
         learning = self.training and torch.is_grad_enabled() and sums.numel() > len(bias)
-        return F.batch_norm(sums, self.mean, self.variance, self.gain, bias, learning)
+        if self.across_ranks and self.training and torch.is_grad_enabled():
+            return self._with_all_ranks(sums, bias)
+        return F.batch_norm(
+            sums, self.mean, self.variance, self.gain, bias, learning, MOMENTUM, EPSILON
+        )
+
+    def _with_all_ranks(self, sums: Tensor, bias: Tensor) -> Tensor:
+        """torch's SyncBatchNorm runs on GPUs only."""
+        values = sums.movedim(1, -1).to(bias.dtype)
+        rows = values.flatten(0, -2)
+        variance, mean = (moment.double() for moment in torch.var_mean(rows, 0, correction=0))
+        own = len(rows) * torch.stack([torch.ones_like(mean), mean, variance + mean.square()])
+        count, total, squares = _SumOfRanks.apply(own)
+        mean = total / count
+        mean, variance = mean.to(bias.dtype), (squares / count - mean.square()).to(bias.dtype)
+        with torch.no_grad():
+            self.mean.lerp_(mean, MOMENTUM)
+            self.variance.lerp_(variance * (count / (count - 1)).to(bias.dtype), MOMENTUM)
+        return ((values - mean) * (self.gain * (variance + EPSILON).rsqrt()) + bias).movedim(-1, 1)
+
+
+class _SumOfRanks(Function):
+    @staticmethod
+    def forward(ctx: Any, own: Tensor) -> Tensor:
+        distributed.all_reduce(total := own.clone(memory_format=torch.contiguous_format))
+        return total
+
+    @staticmethod
+    def backward(ctx: Any, own: Tensor) -> Tensor:
+        return _SumOfRanks.forward(ctx, own)
 
 
 def learned_tensors(module: nn.Module) -> dict[str, Tensor]:

@@ -59,7 +59,8 @@ class Dense(RBM):
 def affine(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     """`F.linear`, which also takes a leading replica axis on every argument."""
     if weight.ndim == 2:
-        if bias is None or inputs.ndim != 2 or len(inputs) < LARGE_BATCH:
+        is_plain = inputs.ndim != 2 or torch.compiler.is_compiling()
+        if bias is None or is_plain or len(inputs) < LARGE_BATCH:
             return F.linear(inputs, weight, bias)
         return torch.addmm(bias.unsqueeze(1), weight, inputs.T).T
     # With the weight on the left, its gradient needs no copy, and shared inputs take one product.

@@ -31,3 +31,23 @@ class Head(nn.Module):
     def reset(self, init: Init, noise: Noise) -> None:
         self.weight.copy_(init.draw(self.weight, self.fan_in, noise))
         self.bias.zero_()
+
+
+class RegressionHead(Head):
+    """One linear output, in the target's own units. Its weights work on a standardised target."""
+
+    centre: Tensor
+    spread: Tensor
+
+    def __init__(self, input_shape: Shape) -> None:
+        super().__init__(input_shape, 1)
+        self.register_buffer("centre", torch.zeros(1))
+        self.register_buffer("spread", torch.ones(1))
+
+    def fit(self, targets: Tensor) -> None:
+        spread, centre = torch.std_mean(targets.double(), correction=0)
+        self.centre.fill_(centre)
+        self.spread.fill_(spread if spread > 0 else 1.0)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return super().forward(features) * self.spread + self.centre

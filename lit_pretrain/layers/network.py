@@ -8,12 +8,17 @@ import torch
 from torch import Tensor, nn
 
 from lit_pretrain.errors import ConfigError, DataError, require
-from lit_pretrain.layers.head import Head
+from lit_pretrain.layers.head import Head, RegressionHead
 from lit_pretrain.layers.initialisation import Init
+from lit_pretrain.layers.input_format import InputFormat
 from lit_pretrain.layers.part import Description, Shape, format_shape
 from lit_pretrain.layers.preprocessing import Preprocessing, Standardisation
 from lit_pretrain.layers.rbm import RBM
+from lit_pretrain.layers.table_encoding import TableEncoding
 from lit_pretrain.noise import Noise
+
+# Noise or resampling may take a pixel past 1, but only a missing division takes it past this.
+BRIGHTEST = 16
 
 Batches = Callable[[], Iterable[Tensor]]
 """Starts a new pass over some inputs each time that it is called."""
@@ -27,6 +32,8 @@ class Network(nn.Module):
 
     Attributes:
         classes: The name of each logit. Empty without a head, when the output is the features.
+            In a regression, the name of the quantity.
+        input_format: What the raw input stands for.
         untrained: The layers that hold nothing but their initial weights.
     """
 
@@ -44,16 +51,32 @@ class Network(nn.Module):
         self.classes: list[str] = []
         self.untrained = set(layers)
         shape = self.input_shape = tuple(input_shape)
+        self.input_format = InputFormat(shape, "raw")
         self.preprocessing = nn.Sequential(*(step.fresh() for step in preprocessing))
         for step in self.preprocessing_steps:
             step.build(shape)
+            shape = step.output_shape
         for name, pattern in layers.items():
             shape = self._add_layer(name, pattern.fresh(), shape)
         self.feature_shape = shape
 
+    @classmethod
+    def for_format(
+        cls, input_format: InputFormat, layers: Mapping[str, RBM], steps: Sequence[Preprocessing]
+    ) -> "Network":
+        """A network that knows what its input stands for, and first encodes it if it is a table."""
+        encoding = [TableEncoding.of(input_format)] if input_format.values == "table" else []
+        network = cls(input_format.shape, layers, [*encoding, *steps])
+        network.input_format = input_format
+        return network
+
     @property
     def preprocessing_steps(self) -> list[Preprocessing]:
         return [step for step in self.preprocessing if isinstance(step, Preprocessing)]
+
+    @property
+    def regression(self) -> bool:
+        return isinstance(self.head, RegressionHead)
 
     def forward(self, inputs: Tensor) -> Tensor:
         if tuple(inputs.shape[1:]) != self.input_shape:
@@ -63,6 +86,9 @@ class Network(nn.Module):
             )
         if not inputs.is_floating_point():
             raise DataError(f"The model takes floats (images in [0, 1]), not {inputs.dtype}.")
+        is_eager = not torch.compiler.is_compiling()
+        if is_eager and self.input_format.are_pixels and (inputs > BRIGHTEST).any():
+            raise DataError(f"The model takes pixels in [0, 1], not up to {inputs.max():.4g}.")
         features = self.features(inputs)
         outputs: Tensor = features if self.head is None else self.head(features)
         return outputs.contiguous()
@@ -92,12 +118,15 @@ class Network(nn.Module):
             earlier = self.preprocessing[:index]
             step.fit(earlier(batch.to(like)) for batch in batches())
 
-    def add_head(self, classes: Sequence[str], scale_features: bool = False) -> Head:
-        """Turn the stack into a classifier with a new head, whose weights are zero."""
+    def add_head(
+        self, classes: Sequence[str], scale_features: bool = False, regression: bool = False
+    ) -> Head:
+        """Give the stack a new head, whose weights are zero."""
         for layer in self.layers.values():
             layer.fold()
         self.classes = list(classes)
-        self.head = Head(self.feature_shape, len(classes))
+        shape = self.feature_shape
+        self.head = RegressionHead(shape) if regression else Head(shape, len(classes))
         self.feature_scaling = Standardisation(floor=1.0) if scale_features else None
         if self.feature_scaling is not None:
             self.feature_scaling.build(self.feature_shape)
@@ -121,9 +150,10 @@ class Network(nn.Module):
         view._modules = self._modules | {"preprocessing": preprocessing}
         return view
 
-    def with_new_bottom(self, input_shape: Sequence[int]) -> "Network":
-        """A stack for input of another shape, which keeps all layers but the lowest."""
-        resized = Network(input_shape, self.layers, self.preprocessing_steps)
+    def with_new_bottom(self, input_format: InputFormat) -> "Network":
+        """A stack for other input, which keeps all layers but the lowest."""
+        steps = [step for step in self.preprocessing_steps if not isinstance(step, TableEncoding)]
+        resized = Network.for_format(input_format, self.layers, steps)
         resized.to(next(self.parameters()).dtype)
         bottom, *upper = self.layers
         for name in upper:
@@ -144,11 +174,12 @@ class Network(nn.Module):
     def describe(self) -> Description:
         """All but the tensors, as plain data."""
         return {
-            "input_shape": list(self.input_shape),
+            "input": self.input_format.describe(),
             "preprocessing": [step.describe() for step in self.preprocessing_steps],
             "layers": {name: layer.describe() for name, layer in self.layers.items()},
             "untrained": sorted(self.untrained),
             "classes": self.classes,
+            "regression": self.regression,
             "batch_norm": [name for name, layer in self.layers.items() if layer.norm],
             "scale_features": self.feature_scaling is not None,
         }
@@ -156,14 +187,17 @@ class Network(nn.Module):
     @classmethod
     def rebuild(cls, description: Description, tensors: Mapping[str, Tensor]) -> "Network":
         """The inverse of `describe` and `state_dict`."""
+        input_format = InputFormat.rebuild(description["input"])
         network = cls(
-            description["input_shape"],
+            input_format.shape,
             {name: RBM.rebuild(layer) for name, layer in description["layers"].items()},
             [Preprocessing.rebuild(step) for step in description["preprocessing"]],
         )
-        network.untrained = set(description["untrained"])
+        network.input_format, network.untrained = input_format, set(description["untrained"])
         if description["classes"]:
-            network.add_head(description["classes"], description["scale_features"])
+            network.add_head(
+                description["classes"], description["scale_features"], description["regression"]
+            )
         for name in description["batch_norm"]:
             network.layers[name].add_batch_norm()
         network.load_state_dict({name: t.clone() for name, t in tensors.items()}, assign=True)

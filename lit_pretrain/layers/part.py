@@ -10,7 +10,7 @@ from lit_pretrain.errors import RunError
 
 Shape = tuple[int, ...]
 Description = dict[str, Any]
-P = TypeVar("P", bound="Part")
+P = TypeVar("P")
 
 
 class Part(nn.Module):
@@ -43,20 +43,25 @@ class Part(nn.Module):
     @classmethod
     def rebuild(cls, description: Description) -> Self:
         """The inverse of `describe`. It imports nothing, since a description is untrusted."""
-        known = {_class_path(subclass): subclass for subclass in _subclasses(cls)}
-        path = description["class_path"]
-        if path not in known:
-            raise RunError(
-                f"The model uses {path}, which is not an imported subclass of {cls.__name__}. "
-                "If it is your own class, import its module first: --import MODULE."
-            )
+        kind = cls.named(description["class_path"])
         settings = {
             name: Part.rebuild(value)
             if isinstance(value, dict) and "class_path" in value
             else value
             for name, value in description.get("init_args", {}).items()
         }
-        return known[path](**settings)
+        return kind(**settings)
+
+    @classmethod
+    def named(cls, path: object) -> type[Self]:
+        """The subclass that a description's `class_path` stands for."""
+        known = {_class_path(subclass): subclass for subclass in subclasses(cls)}
+        if not isinstance(path, str) or path not in known:
+            raise RunError(
+                f"The model uses {path}, which is not an imported subclass of {cls.__name__}. "
+                "If it is your own class, import its module first: --import MODULE."
+            )
+        return known[path]
 
     def fresh(self) -> Self:
         """A new part with the same settings, and nothing learned."""
@@ -79,7 +84,7 @@ def _class_path(cls: type) -> str:
     return f"{__package__ if ours else cls.__module__}.{cls.__qualname__}"
 
 
-def _subclasses(cls: type[P]) -> Iterator[type[P]]:
+def subclasses(cls: type[P]) -> Iterator[type[P]]:
     yield cls
     for subclass in cls.__subclasses__():
-        yield from _subclasses(subclass)
+        yield from subclasses(subclass)

@@ -13,9 +13,13 @@ LARGEST_WHITENED = 8192
 
 
 class Preprocessing(Part):
-    """Maps a batch to one of the same shape, each example on its own."""
+    """Maps a batch to another, each example on its own."""
 
     shape: Shape
+
+    @property
+    def output_shape(self) -> Shape:
+        return self.shape
 
     def build(self, shape: Shape) -> None:
         """Create the buffers for examples of this shape."""
@@ -32,15 +36,17 @@ class Standardisation(Preprocessing):
         floor: The least deviation that a feature is divided by, as a share of the features' root
             mean square deviation. It keeps a pixel that is seldom lit from giving huge values.
             By default 0.3 for images, and 0 for flat input, whose columns may differ in scale.
+        per_channel: Whether an image's pixels share their channel's statistics, as a convolution's
+            positions share their weights.
     """
 
     mean: Tensor
     deviation: Tensor
 
-    def __init__(self, floor: float | None = None) -> None:
+    def __init__(self, floor: float | None = None, per_channel: bool = False) -> None:
         super().__init__()
         require(floor is None or floor >= 0, "Standardisation's floor can't be negative.")
-        self.floor = floor
+        self.floor, self.per_channel = floor, per_channel
 
     def build(self, shape: Shape) -> None:
         super().build(shape)
@@ -49,10 +55,14 @@ class Standardisation(Preprocessing):
 
     def fit(self, batches: Iterable[Tensor]) -> None:
         mean, variance = moments(batches, full=False)
+        if self.per_channel:
+            mean, variance = mean.view(self.shape[0], -1), variance.view(self.shape[0], -1)
+            shared = variance.mean(1, keepdim=True) + mean.var(1, correction=0, keepdim=True)
+            mean, variance = mean.mean(1, keepdim=True).expand_as(mean), shared.expand_as(mean)
         floor = (0.3 if len(self.shape) > 1 else 0.0) if self.floor is None else self.floor
         deviation = variance.sqrt().clamp(min=floor * variance.mean().sqrt())
-        self.mean.copy_(mean.view_as(self.mean))
-        self.deviation.copy_(deviation.where(deviation > 0, 1.0).view_as(self.deviation))
+        self.mean.copy_(mean.reshape(self.shape))
+        self.deviation.copy_(deviation.where(deviation > 0, 1.0).reshape(self.shape))
 
     def forward(self, inputs: Tensor) -> Tensor:
         return (inputs - self.mean).div_(self.deviation)

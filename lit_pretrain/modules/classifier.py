@@ -1,4 +1,4 @@
-"""Supervised training of a softmax head, with or without the layers under it."""
+"""Supervised training of a head, with or without the layers under it."""
 
 from abc import abstractmethod
 from functools import partial
@@ -12,16 +12,17 @@ from torch.nn import functional as F
 from torch.optim import AdamW, Optimizer
 from torch.optim.lr_scheduler import LambdaLR, ReduceLROnPlateau
 
-from lit_pretrain.datamodules import DataModule
 from lit_pretrain.datamodules.base import Split
 from lit_pretrain.datamodules.feed import Feed, unpack
 from lit_pretrain.errors import ConfigError, require
 from lit_pretrain.layers import RBM, Init, Network, Preprocessing
+from lit_pretrain.layers.head import RegressionHead
 from lit_pretrain.layers.initialisation import SMALL_NORMAL
 from lit_pretrain.layers.replicas import separate, stack
+from lit_pretrain.metrics import class_weights
 from lit_pretrain.modules import health
-from lit_pretrain.modules.evaluator import Scores, checked, classification_scores
 from lit_pretrain.modules.optimisation import Schedule, add_decay, fuse, rate_factor
+from lit_pretrain.modules.scores import Scores, checked, judged
 from lit_pretrain.modules.stage import STEPS_BETWEEN_CHECKS, Stage
 from lit_pretrain.noise import Noise
 
@@ -79,7 +80,7 @@ class Classifier(Stage):
         self.make_optimizer, self.make_scheduler = optimizer or AdamW, lr_scheduler
         self.schedule, self.scheduler_interval = schedule, lr_scheduler_interval
         self.l1, self.l2, self.label_smoothing = l1, l2, label_smoothing
-        self.scores = Scores(["error", "loss"])
+        self.scores = Scores()
         self._losses: list[Tensor] = []
 
     @abstractmethod
@@ -101,24 +102,50 @@ class Classifier(Stage):
         return self.statistics
 
     def adapt(self, network: Network, feed: Feed, noise: Noise) -> None:
-        if isinstance(feed.data, DataModule):
-            checked(feed.data.split("train").labels, len(feed.classes))
-        else:
-            for _, labels in feed.batches("train"):
-                checked(labels, len(feed.classes))
-        scaled = network.feature_scaling is not None
-        if network.classes != feed.classes or (self.scale_features and not scaled):
-            network.add_head(feed.classes, self.scale_features)
+        regression, labels = feed.metric == "squared_error", feed.labels("train")
+        if not regression:
+            checked(labels, len(feed.classes))
+        is_new = (network.classes, network.regression) != (feed.classes, regression)
+        if is_new or (self.scale_features and network.feature_scaling is None):
+            head = network.add_head(feed.classes, self.scale_features, regression)
             network.reinitialise(["head"], self.head_init or SMALL_NORMAL, noise.fork("init"))
+            if isinstance(head, RegressionHead):
+                head.fit(labels)
 
-    def configure_optimizers(self) -> Any:
+    def prepare(self, data: Any) -> None:
+        super().prepare(data)
+        feed, self._class_weights = self.feeds[0], None
+        require(len(self.feeds) == 1 or feed.metric == "error", "Replicas need even classes.")
+        if feed.metric == "balanced_error":
+            self._class_weights = class_weights(feed.labels("train"), len(feed.classes))
+        # Before DDP wraps the module, since it waits for every gradient that it expects.
         self.network.requires_grad_(False)
-        parameters = list(self.trained_part(self.network).requires_grad_().parameters())
+        self.trained_part(self.network).requires_grad_()
+
+    def loss(self, outputs: Tensor, labels: Tensor) -> Tensor:
+        """The mean cost of a batch: (examples, outputs) and (examples,) → a number."""
+        if isinstance(head := self.network.head, RegressionHead):
+            return ((outputs[:, 0] - labels) / head.spread).square().mean()
+        if self._class_weights is None:
+            return F.cross_entropy(outputs, labels.long(), label_smoothing=self.label_smoothing)
+        each = F.cross_entropy(
+            outputs, labels, reduction="none", label_smoothing=self.label_smoothing
+        )
+        self._class_weights = self._class_weights.to(each)
+        return (each * self._class_weights[labels]).mean()
+
+    def new_optimizer(self) -> tuple[Optimizer, Any]:
+        """With its `lr_scheduler`, if there is one."""
+        parameters = list(self.trained_part(self.network).parameters())
         try:
             optimizer = fuse(self.make_optimizer(parameters))
             scheduler = self.make_scheduler(optimizer) if self.make_scheduler else None
         except (TypeError, ValueError) as error:
             raise ConfigError(f"Bad setting in optimizer or lr_scheduler: {error}") from None
+        return optimizer, scheduler
+
+    def configure_optimizers(self) -> Any:
+        optimizer, scheduler = self.new_optimizer()
         if scheduler is not None:
             watched = "val_error" if isinstance(scheduler, ReduceLROnPlateau) else None
             settings: dict[str, Any] = {"interval": self.scheduler_interval, "monitor": watched}
@@ -137,7 +164,9 @@ class Classifier(Stage):
 
     def on_fit_start(self) -> None:
         super().on_fit_start()
-        self.scores.reset()  # An earlier `validate` leaves them as inference tensors.
+        for layer in self.network.layers.values():
+            if layer.norm is not None:
+                layer.norm.across_ranks = self.ranks.count > 1
         self.training_members, self._training_view = self.members, [self.network]
         if self.training_split == "increment":
             self._use_increments_statistics()
@@ -182,9 +211,12 @@ class Classifier(Stage):
         inputs, labels = unpack(batch)
         logits = self.training_logits(inputs, self.step_noise.at(batch_idx))
         # The sum of the replicas' mean losses gives each of them its own gradient.
-        loss = len(self.members) * F.cross_entropy(
-            logits.flatten(0, -2), labels.flatten().long(), label_smoothing=self.label_smoothing
-        )
+        loss = len(self.members) * self.loss(logits.flatten(0, -2), labels.flatten())
+        if self.ranks.count > 1:  # DDP takes the plain mean of the ranks' gradients.
+            loss = loss * (self.ranks.count * self.share(batch_idx))
+        if batch_idx == 0:  # Not at the end, or no checkpoint taken on the way would load.
+            for member in self.members:
+                member.untrained.clear()
         if self.trainer.loggers:
             self._losses.append(loss.detach())
         if (self.global_step + 1) % STEPS_BETWEEN_CHECKS == 0:
@@ -198,9 +230,6 @@ class Classifier(Stage):
                     add_decay(parameter, self.l1, self.l2)
 
     def on_train_batch_end(self, outputs: Any, batch: Any, batch_idx: int) -> None:
-        if batch_idx == 0:  # Not at the end, or no checkpoint taken on the way would load.
-            for member in self.members:
-                member.untrained.clear()
         # Logging costs as much as a small step, so the loss is averaged between entries.
         if self._losses and self.global_step % max(self.trainer.log_every_n_steps, 1) == 0:  # type: ignore[attr-defined]
             self.log("train_loss", torch.stack(self._losses).mean(), prog_bar=True)
@@ -211,11 +240,19 @@ class Classifier(Stage):
         self.inspect(self._death)
 
     def validation_step(self, batch: Any, batch_idx: int) -> None:
-        self._score("val", *self.validation_batch(batch, batch_idx))
+        if self.scores.are_ours(self.trainer, batch_idx):
+            prepared, labels = self.validation_batch(batch, batch_idx)
+            outputs = self.trained_part(self.network)(prepared)
+            self.scores.add(batch_idx, judged(self.network, outputs, labels))
 
-    def test_step(self, batch: Any) -> None:
-        inputs, labels = unpack(batch)
-        self._score("test", self.frozen_part(self.network, inputs), labels)
+    def test_step(self, batch: Any, batch_idx: int) -> None:
+        self.validation_step(batch, batch_idx)
+
+    def on_validation_epoch_end(self) -> None:
+        self.scores.log(self, "val", self.feeds[0].metric)
+
+    def on_test_epoch_end(self) -> None:
+        self.scores.log(self, "test", self.feeds[0].metric)
 
     def validation_batch(self, batch: Any, batch_idx: int) -> tuple[Tensor, Tensor]:
         inputs, labels = unpack(batch)
@@ -224,10 +261,6 @@ class Classifier(Stage):
     def check_weights(self) -> None:
         """Fail any replica that has diverged."""
         self.inspect(self._explosion)
-
-    def _score(self, split: str, prepared: Tensor, labels: Tensor) -> None:
-        logits = self.trained_part(self.network)(prepared)
-        self.scores.record(self, split, classification_scores(logits, labels))
 
     def _explosion(self, network: Network, feed: Feed) -> str | None:
         symptom = health.explosion(network)

@@ -103,6 +103,8 @@ class Pretrainer(Stage):
                 "Pretraining can't scale its gradients for 16-mixed precision. Use bf16-mixed.",
             )
             self._set_trainer_epochs()
+            for rule in self.rule_of.values():
+                rule.state = {}
             self.layer_name = ""  # A new fit has a new loader and new optimisers.
         super().setup(stage)
 
@@ -144,6 +146,16 @@ class Pretrainer(Stage):
             self.inspect(self._fault_when_finished)
             for member in self.members:
                 member.untrained.discard(self.layer_name)
+
+    def rank_state(self) -> dict[str, Any]:
+        rules = {name: rule.state for name, rule in self.rule_of.items()}
+        return super().rank_state() | {"rules": rules, "statistics": self._statistics}
+
+    def load_rank_state(self, state: dict[str, Any]) -> None:
+        super().load_rank_state(state)
+        self._statistics = state["statistics"]
+        for name, rule in self.rule_of.items():
+            rule.state = state["rules"][name]
 
     @torch.no_grad()
     def sample(self, network: Network, feed: Feed) -> Tensor:
@@ -191,6 +203,8 @@ class Pretrainer(Stage):
     def _descend(self, layer: RBM, rule: GradientRule, visible: Tensor, step: int) -> None:
         plan = self.plans[self.layer_name]
         gradients = rule.gradients(layer, visible, self.step_noise)
+        if self.ranks.count > 1:
+            gradients = self.ranks.sums(gradients, self.share(step))
         for name, parameter in self._trained.items():
             found = gradients.get(name)
             parameter.grad = None if found is None else found.to(parameter.dtype).contiguous()
@@ -207,7 +221,7 @@ class Pretrainer(Stage):
     def _solve(self) -> None:
         rule = self.rule_of[self.layer_name]
         if isinstance(rule, ClosedFormRule) and self._statistics:
-            rule.solve(self.layer, self._statistics)
+            rule.solve(self.layer, self.ranks.sums(self._statistics))
             self._statistics = {}
 
     def _diverged(self, symptom: str | None) -> str | None:

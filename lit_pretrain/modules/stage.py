@@ -3,10 +3,11 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 from pytorch_lightning import LightningModule
+from pytorch_lightning.utilities import move_data_to_device
 from torch import Tensor
 
 from lit_pretrain.datamodules import Examples
@@ -17,7 +18,8 @@ from lit_pretrain.errors import RunError, TrainingError, require
 from lit_pretrain.layers import RBM, Init, Network, Preprocessing
 from lit_pretrain.layers.replicas import separate, stack, unstack
 from lit_pretrain.modules import health, starting_point
-from lit_pretrain.noise import Noise
+from lit_pretrain.noise import Noise, derive_seed
+from lit_pretrain.ranks import Ranks, check_size, check_strategy
 from lit_pretrain.runs import checkpoint
 
 STEPS_BETWEEN_CHECKS = 200
@@ -32,6 +34,7 @@ class Stage(LightningModule, ABC):
     Attributes:
         network: What is trained. It exists once `setup` has seen the data.
         members: The network of each replica, sharing memory with `network`.
+        ranks: The processes that train it together.
         failures: What went wrong, by replica. Training stops when all have failed.
         replaced_layers: The layers that a callback reinitialises before the first step.
         generative: Whether the stage trains the layers as RBMs.
@@ -58,6 +61,8 @@ class Stage(LightningModule, ABC):
         self.training_split: TrainingSplit = split
         self.failures: dict[int, str] = {}
         self.replaced_layers: set[str] = set()
+        self.ranks, self._first_batch = Ranks(), 0
+        self._saved_rank_state: dict[str, Any] | None = None
         self._parents: Sequence[Network] | None = None
 
     def start_from(self, *networks: Network) -> None:
@@ -86,10 +91,8 @@ class Stage(LightningModule, ABC):
         return outputs
 
     def setup(self, stage: str) -> None:
-        require(
-            self.trainer.world_size == 1,
-            "lit-pretrain trains a model on one device. Set trainer.devices to 1.",
-        )
+        check_strategy(self.trainer)
+        check_size(self.trainer, self.trainer.world_size)
         if stage == "fit" or not hasattr(self, "network"):
             data = self.trainer.datamodule  # type: ignore[attr-defined]
             if stage != "fit" and data is not None:
@@ -99,11 +102,17 @@ class Stage(LightningModule, ABC):
     def prepare(self, data: Any) -> None:
         """Read the data, and build the network if there is none yet."""
         self.feeds = feeds_of(data)
-        self.noise = Noise([feed.seed(self.training_split) for feed in self.feeds])
+        self.ranks = Ranks.of(self._trainer)
+        self.noise = Noise(
+            self.ranks.on_first(lambda: [f.seed(self.training_split) for f in self.feeds])
+        )
         if hasattr(self, "network"):
+            self.feeds[0].conform_to(self.network)
             return
         parents: Sequence[Network | None]
         parents = self._parents or [checkpoint.load(self.pretrained) if self.pretrained else None]
+        if parents[0] and next(iter(parents[0].layers), None) not in self.replaced_layers:
+            self.feeds[0].conform_to(parents[0])
         self.members = [
             self._build(feed, parents[index % len(parents)], Noise(seed))
             for index, (feed, seed) in enumerate(zip(self.feeds, self.noise.seeds, strict=True))
@@ -117,7 +126,8 @@ class Stage(LightningModule, ABC):
             member.classes = names
 
     def on_train_start(self) -> None:
-        loop = self.trainer.fit_loop
+        loop, saved = self.trainer.fit_loop, self._saved_rank_state
+        self._saved_rank_state = None
         if loop.restarted_on_epoch_end:
             # With max_steps set, Lightning would repeat the saved epoch, without its start hooks.
             loop.epoch_progress.increment_completed()
@@ -125,10 +135,30 @@ class Stage(LightningModule, ABC):
             loop.epoch_loop.restarting = False
             loop.epoch_loop.update_restart_stage()
         elif loop.restarted_mid_epoch:
+            self._first_batch = loop.epoch_loop.batch_progress.current.processed
             self.on_train_epoch_start()
+        if saved is not None:
+            self.load_rank_state(move_data_to_device(saved, self.device))
+        elif self.ranks.index:  # For a user's own classes, which may draw from torch's generator.
+            torch.manual_seed(derive_seed(self.noise.seeds, self.ranks.index))
+
+    def rank_state(self) -> dict[str, Any]:
+        """What differs between ranks, and is needed to go on exactly."""
+        on_gpu = self.device.type == "cuda"
+        generators = [torch.get_rng_state(), *([torch.cuda.get_rng_state()] if on_gpu else [])]
+        return {"generators": generators}
+
+    def load_rank_state(self, state: dict[str, Any]) -> None:
+        setters = torch.set_rng_state, torch.cuda.set_rng_state
+        for restore, generator in zip(setters, state["generators"], strict=False):
+            restore(generator.cpu())
 
     def on_save_checkpoint(self, saved: dict[str, Any]) -> None:
-        saved.update(checkpoint.header(self.network))
+        for key in ("hyper_parameters", "datamodule_hyper_parameters"):
+            saved.pop(key, None)  # They may name any class, and the config has them already.
+        saved.update(checkpoint.header(self.members[0]), failures=self.failures)
+        # Lightning asks every rank for a checkpoint, and writes only the first one's.
+        saved["ranks"] = self.ranks.gather(move_data_to_device(self.rank_state(), "cpu"))
 
     def on_load_checkpoint(self, saved: dict[str, Any]) -> None:
         if _shapes(saved["state_dict"]) != _shapes(self.state_dict()):
@@ -137,12 +167,37 @@ class Stage(LightningModule, ABC):
                 "Use the config that it was trained with."
             )
         self.network.untrained = set(saved["network"]["untrained"])
+        if self.trainer.state.fn == "fit":
+            require(
+                len(saved["ranks"]) == self.ranks.count,
+                f"The checkpoint was trained on {len(saved['ranks'])} devices, and needs as many.",
+            )
+            self.failures, self._saved_rank_state = (
+                saved["failures"],
+                saved["ranks"][self.ranks.index],
+            )
+
+    @classmethod
+    def load_from_checkpoint(cls, *args: Any, **kwargs: Any) -> NoReturn:  # type: ignore[override]
+        """Refused, since Lightning's would import whatever a checkpoint names."""
+        raise RunError("Use lit_pretrain.load(run) for the model, or pass the run as `pretrained`.")
 
     def begin_epoch(self, stream: str) -> None:
-        """Seed this epoch's order and noise."""
-        self.step_noise = self.noise.fork("step", stream, self.local_epoch)
-        if isinstance(self.trainer.train_dataloader, Loader):
-            self.trainer.train_dataloader.begin(stream, self.local_epoch)
+        """Seed this epoch's order and noise. Every rank has the same order, and its own noise."""
+        rank = [self.ranks.index] if self.ranks.index else []
+        self.step_noise = self.noise.fork("step", stream, self.local_epoch, *rank)
+        if isinstance(loader := self.trainer.train_dataloader, Loader):
+            loader.seeds, loader.pinned = (
+                loader.seeds and self.noise.seeds,
+                self.device.type == "cuda",
+            )
+            loader.begin(stream, self.local_epoch, self._first_batch)
+        self._first_batch = 0
+
+    def share(self, batch_idx: int) -> float:
+        """This rank's part of a step's examples."""
+        loader = self.trainer.train_dataloader
+        return loader.share(batch_idx) if isinstance(loader, Loader) else 1 / self.ranks.count
 
     @torch.no_grad()
     def serve_transformed(
@@ -173,18 +228,22 @@ class Stage(LightningModule, ABC):
         for index, (member, feed) in enumerate(zip(self.members, self.feeds, strict=True)):
             if index not in self.failures and (fault := find_fault(member, feed)):
                 self.failures[index] = fault
+        for theirs in self.ranks.gather(self.failures):
+            self.failures = self.failures | theirs
         if len(self.failures) == len(self.members):
             raise TrainingError(self.failures[0])
 
     @torch.no_grad()
     def _build(self, feed: Feed, parent: Network | None, noise: Noise) -> Network:
-        shape = feed.shape(self.training_split)
+        given = feed.input_format(self.training_split)
         if parent is None:
             require(
                 self.layer_patterns is not None,
                 "The model needs layers or a pretrained run: set model.layers or model.pretrained.",
             )
-            network = Network(shape, self.layer_patterns or {}, self.preprocessing_patterns or ())
+            network = Network.for_format(
+                given, self.layer_patterns or {}, self.preprocessing_patterns or ()
+            )
             for name, layer in network.layers.items():
                 if not self.generative:
                     layer.fold()  # First, or σ would scale the weights that are drawn next.
@@ -197,7 +256,7 @@ class Stage(LightningModule, ABC):
             require(
                 not (self.generative and parent.classes), "A fine-tuned run can't be pretrained."
             )
-            network = starting_point.fitted_to(network, shape, self.replaced_layers)
+            network = starting_point.fitted_to(network, given, self.replaced_layers)
         feed.check_shape(self.training_split)
         # Visible units say what the input should be, unless they will never meet it.
         name, bottom = next(iter(network.layers.items()), ("", None))
@@ -206,9 +265,15 @@ class Stage(LightningModule, ABC):
         self.adapt(network, feed, noise)
         if self._trainer is not None and self.trainer.precision == "64-true":
             network.double()  # Lightning would wait until the preprocessing has been fitted.
-        if parent is None or self.refit_preprocessing or parent.input_shape != shape:
-            network.fit_preprocessing(lambda: feed.inputs(self.statistics_split()))
-        health.check_input(name, units, map(network.preprocess, feed.inputs(self.training_split)))
+        if (
+            parent is None
+            or self.refit_preprocessing
+            or starting_point.needs_new_bottom(parent, given)
+        ):
+            network.fit_preprocessing(lambda: feed.enough_inputs(self.statistics_split()))
+        # Pixels are known to be finite and bounded, so a spread of them shows all that matters.
+        inputs = (feed.enough_inputs if given.are_pixels else feed.inputs)(self.training_split)
+        health.check_input(name, units, map(network.preprocess, inputs))
         return network
 
 

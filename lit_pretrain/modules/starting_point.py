@@ -4,8 +4,9 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from lit_pretrain.errors import ConfigError, require
-from lit_pretrain.layers import RBM, Network, Preprocessing
-from lit_pretrain.layers.part import Part, Shape, format_shape
+from lit_pretrain.layers import RBM, Network, Preprocessing, TableEncoding
+from lit_pretrain.layers.input_format import InputFormat
+from lit_pretrain.layers.part import Part, format_shape
 
 
 def check_matches(
@@ -16,7 +17,11 @@ def check_matches(
     """Refuse a pretrained network that isn't the one that the config describes."""
     way_out = "Make the config match the pretrained run, or give another run."
     if preprocessing is not None:
-        found = [step.describe() for step in network.preprocessing_steps]
+        found = [
+            step.describe()
+            for step in network.preprocessing_steps
+            if not isinstance(step, TableEncoding)
+        ]
         require(
             found == [step.describe() for step in preprocessing],
             f"The pretrained run's preprocessing, {found}, isn't the config's. {way_out}",
@@ -38,18 +43,23 @@ def check_matches(
             )
 
 
-def fitted_to(network: Network, shape: Shape, replaced: Collection[str]) -> Network:
+def fitted_to(network: Network, data: InputFormat, replaced: Collection[str]) -> Network:
     """The network, with a new bottom layer if the data needs one and it is replaced anyway."""
-    if network.input_shape == shape:
+    if not needs_new_bottom(network, data):
+        network.input_format = data
         return network
     bottom = next(iter(network.layers), None)
     if bottom not in replaced:
         raise ConfigError(
             f"The pretrained run has the wrong shape: it takes {format_shape(network.input_shape)} "
-            f"input, but the data is {format_shape(shape)}. Resize the data, or reinitialise "
+            f"input, but the data is {format_shape(data.shape)}. Resize the data, or reinitialise "
             f"layer {bottom} with the Reinitialisation callback."
         )
-    return network.with_new_bottom(shape)
+    return network.with_new_bottom(data)
+
+
+def needs_new_bottom(network: Network, data: InputFormat) -> bool:
+    return (network.input_shape, network.input_format.inputs) != (data.shape, data.inputs)
 
 
 def _architecture(layer: RBM) -> dict[str, Any]:

@@ -13,7 +13,16 @@ Statistics = dict[str, Tensor]
 
 
 class Rule(nn.Module):
-    """A way to train one layer without labels. Subclass `GradientRule` or `ClosedFormRule`."""
+    """A way to train one layer without labels. Subclass `GradientRule` or `ClosedFormRule`.
+
+    Attributes:
+        state: Tensors that last from step to step, such as persistent chains. Each rank has its
+            own, and resuming restores them. A buffer would be overwritten with the first rank's.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.state: dict[str, Tensor] = {}
 
     def check(self, layer: RBM) -> None:
         """Raise `ConfigError` if the rule has no meaning for this kind of layer."""

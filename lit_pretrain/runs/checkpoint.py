@@ -1,5 +1,7 @@
 """A checkpoint: a format version, a plain-data description of the network, and its tensors."""
 
+import io
+import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -7,12 +9,14 @@ import torch
 
 from lit_pretrain.errors import LitPretrainError, RunError
 from lit_pretrain.layers import Network
-from lit_pretrain.runs.files import replacing
+from lit_pretrain.layers.part import Part
+from lit_pretrain.runs.files import write_bytes
 
 FORMAT = 1
 MODEL = "model.ckpt"
 # A LightningModule holds the network under this name, so its checkpoints read like ours.
 PREFIX = "network."
+NAMING_KEYS = {"class_path", "_class_path", "_instantiator"}
 
 Checkpoint = dict[str, Any]
 
@@ -75,19 +79,42 @@ def from_checkpoint(checkpoint: Checkpoint) -> Network:
 
 
 def write(checkpoint: Checkpoint, path: Path) -> None:
-    with replacing(path) as partial, partial.open("wb") as file:
-        torch.save(checkpoint, file)
+    buffer = io.BytesIO()  # Straight to a file, torch would report a full disk as its own fault.
+    torch.save(checkpoint, buffer)
+    write_bytes(path, buffer.getvalue())
 
 
 def read(path: Path) -> Checkpoint:
+    """Plain data and tensors, which name no class but the parts that are already imported."""
     try:
+        with zipfile.ZipFile(path) as archive:
+            if archive.testzip():  # torch doesn't look at the checksums.
+                raise zipfile.BadZipFile
         checkpoint = torch.load(path, map_location="cpu", weights_only=True)
+    except PermissionError as error:
+        raise RunError(f"Can't read {path}: {error.strerror}.") from None
     except Exception:  # Damaged bytes can raise nearly anything in the unpickler.
         raise RunError(f"{path} is truncated, damaged or not a lit-pretrain checkpoint.") from None
     if not isinstance(checkpoint, dict) or not isinstance(checkpoint.get("format"), int):
         raise RunError(f"{path} is not a lit-pretrain checkpoint.")
     check_format(checkpoint["format"], path)
+    try:
+        _check_names(checkpoint)
+    except RunError as error:
+        raise RunError(f"Can't load {path}. {error}") from None
     return checkpoint
+
+
+def _check_names(checkpoint: Checkpoint) -> None:
+    """Other tools import what these keys name, so a file that has them isn't passed on."""
+    waiting: list[Any] = [checkpoint]
+    seen = set()  # A pickle can hold itself.
+    while waiting:
+        if isinstance(item := waiting.pop(), dict | list | tuple) and id(item) not in seen:
+            seen.add(id(item))
+            waiting += item.values() if isinstance(item, dict) else item
+            for key in NAMING_KEYS & item.keys() if isinstance(item, dict) else ():
+                Part.named(item[key])
 
 
 def check_format(version: int, path: Path) -> None:

@@ -1,5 +1,6 @@
 """Which work a folder belongs to, so that no run overwrites another."""
 
+import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -10,8 +11,9 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from lit_pretrain.errors import RunError
+from lit_pretrain.identity import hash_of
 from lit_pretrain.runs.checkpoint import FORMAT, MODEL, check_format
-from lit_pretrain.runs.files import read_json, write_json, write_text
+from lit_pretrain.runs.files import read_json, remove_partial_files, write_json, write_text
 
 CONFIG = "config.yaml"
 METRICS = "metrics.json"
@@ -26,9 +28,15 @@ Identity = Mapping[str, str]
 """A hash for each thing that decides the result: `config`, `data`, `code` and so on."""
 
 
-def new_folder(name: str) -> Path:
-    """Create a folder under `runs/` that nothing else has."""
-    stem = f"{re.sub(r'[^A-Za-z0-9]+', '-', name)}-{datetime.now():%Y%m%d-%H%M%S}"
+def new_folder(name: str, identity: Identity) -> Path:
+    """A folder under `runs/` that nothing else has. A requeued SLURM job gets its own again."""
+    name = re.sub(r"[^A-Za-z0-9]+", "-", name)
+    if job := os.environ.get("SLURM_JOB_ID"):
+        return (
+            Path("runs")
+            / f"{name}-job{job}-{hash_of([identity[part] for part in identity if part != 'code'])[:8]}"
+        )
+    stem = f"{name}-{datetime.now():%Y%m%d-%H%M%S}"
     for attempt in count(1):
         folder = Path("runs") / (stem if attempt == 1 else f"{stem}-{attempt}")
         if not folder.exists() and _create(folder):
@@ -58,6 +66,7 @@ def claim(folder: Path, identity: Identity, config: str) -> Iterator[None]:
             _check_identity(folder, identity)
         else:
             describe(folder, identity, config)
+        remove_partial_files(folder)
         yield
     finally:
         lock.release()

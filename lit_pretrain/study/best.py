@@ -7,19 +7,18 @@ from lit_pretrain.parsing import Config, as_yaml
 from lit_pretrain.runs import checkpoint, folder
 from lit_pretrain.runs.files import write_json
 from lit_pretrain.study.graph import Graph, Node
-from lit_pretrain.study.results import Result
 from lit_pretrain.study.store import Store
 
 BEST = "best"
 
 
-def write_best(result: Result, graph: Graph, store: Store, study: Path) -> None:
-    out, config = study / BEST, fit_config(result.node, graph, store)
+def write_best(
+    node: Node, scores: dict[str, float], graph: Graph, store: Store, study: Path
+) -> None:
+    out, config = study / BEST, fit_config(node, graph, store)
     folder.describe(out, {"config": identity.config_hash(config)}, as_yaml(config))
-    write_json(
-        out / folder.METRICS, {"val_error": result.val_error, "test_error": result.test_error}
-    )
-    checkpoint.write(store.weights(result.node.key, "best"), out / checkpoint.MODEL)
+    write_json(out / folder.METRICS, scores)
+    checkpoint.write(store.weights(node.key, "best"), out / checkpoint.MODEL)
 
 
 def fit_config(node: Node, graph: Graph, store: Store) -> Config:

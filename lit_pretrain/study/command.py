@@ -7,21 +7,27 @@ from pathlib import Path
 from jsonargparse import Namespace
 
 from lit_pretrain import identity
+from lit_pretrain.callbacks.resume_point import SECONDS_BETWEEN_SAVES
+from lit_pretrain.datamodules import Files
 from lit_pretrain.errors import TrainingError, require
 from lit_pretrain.parsing import Parser, as_yaml
 from lit_pretrain.runs import folder
-from lit_pretrain.runs.files import write_text
+from lit_pretrain.runs.files import write_bytes, write_text
+from lit_pretrain.runs.spreadsheet import write_csv
 from lit_pretrain.study import results, verdict
 from lit_pretrain.study.best import BEST, write_best
+from lit_pretrain.study.briefing import Briefing
 from lit_pretrain.study.design import Design
 from lit_pretrain.study.findings import Findings
 from lit_pretrain.study.graph import Graph
+from lit_pretrain.study.outlook import Outlook
 from lit_pretrain.study.rehearsal import rehearse
 from lit_pretrain.study.report import write_report
 from lit_pretrain.study.scheduler import Scheduler
 from lit_pretrain.study.store import Store
 
 REPORT = "report.html"
+EXAMPLES = "examples.png"
 
 
 def compare(parser: Parser, settings: Namespace, name: str) -> None:
@@ -31,14 +37,22 @@ def compare(parser: Parser, settings: Namespace, name: str) -> None:
         "data": graph.data_hash(),
         "code": graph.code,
     }
-    out = settings.out or folder.new_folder(name)
+    out = settings.out or folder.new_folder(name, hashes)
     with folder.claim(out, hashes, as_yaml(graph.config)):
         if folder.is_complete(out):
             print((out / folder.SUMMARY).read_text(encoding="utf-8"))
             print(f"\nThe study in {out} is already complete.")
             return
-        print(f"Models to train: {len(graph.cells):,}. To go on after a stop, add --out {out}")
-        findings = run(graph, out)
+        if isinstance(graph.design.data, Files):
+            _print_plan(graph, Briefing(graph.design.data), out)
+        if settings.plan_only:
+            print(f"To run it: lit-pretrain compare --config {out / folder.CONFIG} --out {out}")
+            return
+        print(
+            f"Models to train: {len(graph.cells):,}. To go on after a stop, add --out {out}",
+            flush=True,
+        )
+        findings = run(graph, out, settings.save_seconds)
     print(f"\n{summary(findings)}\n\nReport: {out / REPORT}")
     if (out / BEST).exists():
         print(f"Best model: {out / BEST}")
@@ -51,26 +65,33 @@ def compare(parser: Parser, settings: Namespace, name: str) -> None:
 
 def plan(parser: Parser, settings: Namespace) -> Graph:
     """The study's graph, once every network has been built on its data."""
-    built = parser.build(settings)
+    built, config = parser.build(settings), parser.plain(settings)
+    if isinstance(built.data, Files):
+        require(
+            isinstance(built.folds, int) or not built.data.cross_validates,
+            "Cross-validation takes one number of folds.",
+        )
+        if isinstance(built.folds, int):
+            built.data.folds = config["data"]["init_args"]["folds"] = built.folds
     design = Design(**{field.name: getattr(built, field.name) for field in fields(Design)})
-    graph = Graph(design, parser.plain(settings), settings.seed_everything)
-    rehearse(graph)
+    graph = Graph(design, config, settings.seed_everything)
+    graph.networks = rehearse(graph)
     return graph
 
 
-def run(graph: Graph, out: Path) -> Findings:
+def run(graph: Graph, out: Path, save_seconds: float = SECONDS_BETWEEN_SAVES) -> Findings:
     store = Store(out)
     for other in map(Store, graph.design.reuse or ()):
         require(other.folder.is_dir(), f"{other.folder.parent} holds no finished stage to reuse.")
         store.copy_from(other, graph.nodes)
-    scheduler = Scheduler(graph, store)
+    scheduler = Scheduler(graph, store, save_seconds)
     scheduler.run()
     findings = Findings(graph, results.gather(graph, store, scheduler.failures))
-    single_task = graph.design.transitions is None
-    if single_task and (best := findings.best_result()):
-        write_best(best, graph, store, out)
-    results.write_csv(findings.table, out / folder.RESULTS)
+    write_csv(findings.table, out / folder.RESULTS)
     write_report(findings, store, out / REPORT)
+    single_task = graph.design.transitions is None
+    if single_task:
+        _hand_back(findings, scheduler, out)
     if not findings.failures:
         write_text(out / folder.SUMMARY, summary(findings))
         if not single_task:  # No model is handed back, and thousands would take gigabytes.
@@ -81,6 +102,38 @@ def run(graph: Graph, out: Path) -> Findings:
 def summary(findings: Findings) -> str:
     table = verdict.error_table(findings)
     table = table.T if len(table.columns) > len(table) else table
-    paragraphs = [*verdict.headlines(findings), verdict.basis(findings)]
+    warnings = [f"Beware: {w}" for w in findings.briefing.warnings] if findings.briefing else []
+    paragraphs = [
+        *verdict.headlines(findings),
+        *warnings,
+        *verdict.remarks(findings),
+        verdict.basis(findings),
+    ]
     text = "\n\n".join(textwrap.fill(paragraph, 100) for paragraph in paragraphs)
     return f"Test error (%)\n{table.to_string(line_width=120)}\n\n{text}"
+
+
+def _print_plan(graph: Graph, briefing: Briefing, out: Path) -> None:
+    print(Outlook(graph).text(briefing))
+    if briefing.picture:
+        write_bytes(out / EXAMPLES, briefing.picture)
+        print(f"Examples at the working size: {out / EXAMPLES}")
+    print(f"Config, to copy and edit: {out / folder.CONFIG}")
+
+
+def _hand_back(findings: Findings, scheduler: Scheduler, out: Path) -> None:
+    best, winner, graph = findings.best_result(), findings.winner, findings.graph
+    if best is None or winner is None:
+        return
+    node, scores = best.node, {"val_error": best.val_error, "test_error": best.test_error}
+    if findings.cross_validated:
+        node = graph.add_refit(best.cell)
+        scheduler.run()
+        if node.key in scheduler.failures:
+            raise TrainingError(
+                f"The report is in {out / REPORT}, but refitting {best.cell.method} on all labels "
+                f"failed. {scheduler.failures[node.key]}"
+            )
+        # No label is left to test this model on, so the cross-validation speaks for it.
+        scores = {"val_error": winner.val_error, "test_error": winner.test_error.mean}
+    write_best(node, scores, graph, scheduler.store, out)

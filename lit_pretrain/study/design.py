@@ -12,7 +12,9 @@ from lit_pretrain.datamodules.base import Budget, TrainingSplit
 from lit_pretrain.errors import require
 from lit_pretrain.layers import Preprocessing
 from lit_pretrain.modules import Classifier, FineTuner, LayerPlan, LinearProbe
+from lit_pretrain.rivals import Rival
 
+StudyBudget = Budget | Literal["pool"]
 FOLDS = 3
 
 
@@ -65,12 +67,14 @@ class Step:
         reinitialise: The layers that the next stage starts afresh.
         finetune: The name of a recipe for a `FineTuner`.
         probe: The name of a recipe for a `LinearProbe`.
+        rival: A model from outside, which is then the method's only stage.
     """
 
     pretrain: TrainingSplit | None = None
     reinitialise: list[str] | None = None
     finetune: str | None = None
     probe: str | None = None
+    rival: Rival | None = None
 
 
 @dataclass
@@ -109,6 +113,7 @@ class Design:
         data: One of our data modules, or a subclass of `DataModule`.
         labels: The budgets: how many labelled examples each model trains on. With `all`, it trains
             on the pool to find where to stop, and then again with the validation examples too.
+            With `pool`, it trains on all that its fold doesn't hold out.
         networks: By name.
         recipes: By name.
         methods: By name. On the command line, `--methods "[a, b]"` runs only those.
@@ -129,7 +134,7 @@ class Design:
     """
 
     data: DataModule
-    labels: list[Budget]
+    labels: list[StudyBudget]
     networks: dict[str, Stack]
     recipes: dict[str, Recipe]
     methods: dict[str, Method]
@@ -152,7 +157,7 @@ class Design:
             min(map(self.folds_at, self.labels)) >= 1, f"folds must be 1 or more, not {self.folds}."
         )
         require(
-            "all" not in self.labels or self.transitions is None,
+            self.transitions is None or all(isinstance(n, int) for n in self.labels),
             "A transfer study's tasks differ in size, so its labels must be numbers.",
         )
         require(self.workers is None or self.workers >= 1, "workers must be 1 or more.")
@@ -182,21 +187,34 @@ class Design:
         return list(dict.fromkeys(self.methods if self.only_methods is None else self.only_methods))
 
     @property
-    def budgets(self) -> dict[int, Budget]:
+    def budgets(self) -> dict[int, StudyBudget]:
         """By their number of labels, from the smallest up."""
-        counted = {self.data.label_count if n == "all" else n: n for n in self.labels}
+        # In a cross-validation every label plays each part, and the folds' pools differ in size.
+        pool = (self.data.dataset if self.data.cross_validates else self.data.parts).pool
+        named = {"all": self.data.label_count, "pool": len(pool)}
+        counted = {named[n] if isinstance(n, str) else n: n for n in self.labels}
         return dict(sorted(counted.items()))
 
-    def folds_at(self, budget: Budget) -> int:
+    def folds_at(self, budget: StudyBudget) -> int:
         if isinstance(self.folds, int):
             return self.folds
         return {str(key): folds for key, folds in self.folds.items()}.get(str(budget), FOLDS)
 
+    def is_rival(self, method: str) -> bool:
+        return any(step.rival for step in self.methods[method].stages)
+
     def networks_of(self, method: str) -> list[str]:
+        if self.is_rival(method):
+            return [""]
         own = self.methods[method].network
         return [own] if own else list(dict.fromkeys(self.topologies or list(self.networks)[:1]))
 
     def _check_method(self, name: str, method: Method) -> None:
+        if self.is_rival(name):
+            stages = [value for step in method.stages for value in vars(step).values() if value]
+            require(len(stages) == 1, f"Method {name} has a rival, which must be its only stage.")
+            require("all" not in self.labels, f"Method {name} is a rival, and can't refit on all.")
+            return
         last = method.stages[-1] if method.stages else Step()
         require(last.finetune or last.probe, f"Method {name} must end with finetune or probe.")
         for step in method.stages:

@@ -1,15 +1,21 @@
 """From results to comparisons. Every choice here is made on validation error."""
 
 import math
-from collections import defaultdict
-from dataclasses import dataclass
-from functools import cached_property
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from statistics import fmean
 
+import torch
+
+from lit_pretrain import metrics
+from lit_pretrain.datamodules import DataModule, Files, Split
+from lit_pretrain.study.briefing import Briefing
 from lit_pretrain.study.graph import Graph
 from lit_pretrain.study.procedures import FOREIGN_SPLITS
 from lit_pretrain.study.results import Result, table
-from lit_pretrain.study.statistics import Interval, interval
+from lit_pretrain.study.statistics import Interval, Run, interval
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,7 +25,8 @@ class Arm:
     Attributes:
         name: The method, with the network if the method ran on several.
         treated: Whether it has what the study is about: pretraining or, in a transfer study,
-            the source domain. If not, it is a control.
+            the source domain. If not, it is a control or a rival.
+        judge: Gives the interval of some runs, as the study's design calls for.
     """
 
     name: str
@@ -28,6 +35,7 @@ class Arm:
     labels: int
     treated: bool
     results: list[Result]
+    judge: Callable[[list[Run]], Interval]
 
     @property
     def finished(self) -> list[Result]:
@@ -44,11 +52,11 @@ class Arm:
     @cached_property
     def test_error(self) -> Interval:
         runs = [
-            (result.test_rows, result.mistakes.astype(float))
+            (result.units, result.losses.astype(float))
             for result in self.results
-            if result.test_rows is not None and result.mistakes is not None
+            if result.units is not None and result.losses is not None
         ]
-        return interval(runs) if runs else Interval(math.nan, math.inf)
+        return self.judge(runs) if runs else Interval(math.nan, math.inf)
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,13 +83,11 @@ class Comparison:
     def gain(self) -> Interval:
         """The control's test error less the arm's."""
         runs = [
-            (ours.test_rows, theirs.mistakes.astype(float) - ours.mistakes)
+            (ours.units, theirs.losses.astype(float) - ours.losses)
             for ours, theirs in self.pairs
-            if ours.test_rows is not None
-            and ours.mistakes is not None
-            and theirs.mistakes is not None
+            if ours.units is not None and ours.losses is not None and theirs.losses is not None
         ]
-        return interval(runs) if runs else Interval(math.nan, math.inf)
+        return self.arm.judge(runs) if runs else Interval(math.nan, math.inf)
 
 
 class Findings:
@@ -95,6 +101,9 @@ class Findings:
         self.is_transfer = self.design.transitions is not None or any(
             node.procedure.split in FOREIGN_SPLITS for node in graph.nodes.values()
         )
+        self.cross_validated = self.design.data.cross_validates
+        self.briefing = Briefing(data) if isinstance(data := self.design.data, Files) else None
+        self._judge = partial(interval, cross_validated=self.cross_validated, fewest=self._fewest())
         grouped: dict[tuple[str, str, int], list[Result]] = defaultdict(list)
         for result in results:
             grouped[result.cell.method, result.cell.network, result.cell.labels].append(result)
@@ -106,22 +115,18 @@ class Findings:
 
     @cached_property
     def sizes(self) -> dict[str, int]:
-        """The mean size of the validation and the test set, over the tasks."""
+        """The mean size of each split, over the tasks."""
         nodes = {cell.task: cell.candidates[cell.labels] for cell in self.graph.cells}
         data = [self.graph.bank.get(task, node.draw) for task, node in nodes.items()]
-        return {
-            "val": round(fmean(len(module.split("val")) for module in data)),
-            "test": round(fmean(len(module.split("test")) for module in data)),
-        }
+        names: tuple[Split, ...] = ("train", "val", "test")
+        return {name: round(fmean(len(module.split(name)) for module in data)) for name in names}
+
+    def data_of(self, result: Result) -> DataModule:
+        return self.graph.bank.get(result.node.task, result.node.draw)
 
     def best_arm(self, labels: int, treated: bool | None = None) -> Arm | None:
-        """The arm with the lowest validation error. Failed runs never count for the treatment.
-
-        A treated arm can't win on the folds that it survived, and a control isn't passed over.
-        """
-        arms = [a for a in self.arms if a.labels == labels and treated in (None, a.treated)]
-        usable = [arm for arm in arms if arm.finished]
-        return min(usable, key=lambda a: (a.failed if a.treated else 0, a.val_error), default=None)
+        """Of ours, the arm with the lowest mean validation error."""
+        return _lowest(self._ours(labels, treated))
 
     def best_result(self) -> Result | None:
         """The fold that validates best, of the best arm at the largest budget."""
@@ -129,10 +134,71 @@ class Findings:
         return None if arm is None else min(arm.finished, key=lambda result: result.val_error)
 
     @cached_property
+    def winner(self) -> Arm | None:
+        """Our best at the largest budget, as it may fairly be tested."""
+        return self._chosen(self._ours(self.budgets[-1], None))
+
+    @property
+    def standing_results(self) -> list[Result]:
+        """Those whose test predictions stand for the model in `best/`, with no example twice."""
+        results = (
+            self.winner.finished if self.winner and self.cross_validated else [self.best_result()]
+        )
+        return [result for result in results if result and result.guesses is not None]
+
+    @cached_property
     def headlines(self) -> list[Comparison]:
         """At each budget, the best treated arm against the best control."""
-        best = [(self.best_arm(n, True), self.best_arm(n, False)) for n in self.budgets]
+        best = [[self._chosen(self._ours(n, kind)) for kind in (True, False)] for n in self.budgets]
         return [Comparison(arm, control) for arm, control in best if arm and control]
+
+    @cached_property
+    def against_rival(self) -> Comparison | None:
+        largest = (arm for arm in self.arms if arm.labels == self.budgets[-1])
+        rival = self._chosen([arm for arm in largest if self.design.is_rival(arm.method)])
+        return Comparison(self.winner, rival) if self.winner and rival else None
+
+    @cached_property
+    def against_baseline(self) -> Comparison | None:
+        """The baseline always answers with the commonest class, or the mean, of the training labels."""
+
+        def constant(result: Result) -> Result:
+            data = self.data_of(result)
+            known, test = data.parts.pool.labels, data.split("test").labels
+            answer = known.mean() if data.dataset.regression else known.bincount().argmax()
+            guesses = answer.expand(len(test))
+            losses = metrics.losses(data.metric, guesses, test).numpy()
+            return replace(result, losses=losses, guesses=guesses.numpy())
+
+        if not self.winner or not self.standing_results or self.design.transitions:
+            return None
+        results = list(map(constant, self.winner.results))
+        return Comparison(self.winner, replace(self.winner, name="baseline", results=results))
+
+    def _ours(self, labels: int, treated: bool | None) -> list[Arm]:
+        arms = (arm for arm in self.arms if not self.design.is_rival(arm.method))
+        return [arm for arm in arms if arm.labels == labels and treated in (None, arm.treated)]
+
+    def _chosen(self, arms: list[Arm]) -> Arm | None:
+        """In cross-validation each fold chooses alone, since the others validate on its test set."""
+        if (best := _lowest(arms)) is None or not self.cross_validated:
+            return best
+        picks = [
+            min(fold, key=lambda pick: math.inf if pick[1].failure else pick[1].val_error)
+            for fold in zip(*([(arm.name, r) for r in arm.results] for arm in arms), strict=True)
+        ]
+        names = [name for name, _ in Counter(name for name, _ in picks).most_common()]
+        name = " or ".join(names) + (" by fold" if len(names) > 1 else "")
+        return replace(best, name=name, results=[result for _, result in picks])
+
+    def _fewest(self) -> float:
+        """A balanced error is as uncertain as if every class were as rare as the rarest."""
+        data = self.design.data
+        if data.metric != "balanced_error":
+            return math.inf
+        tested = data.dataset.pool if self.cross_validated else data.dataset.test
+        counts = torch.stack([tested.labels, data.units_of(tested)]).unique(dim=1)[0].bincount()
+        return float(counts[counts > 0].min() * counts.count_nonzero())
 
     @cached_property
     def effects(self) -> list[Comparison]:
@@ -148,7 +214,9 @@ class Findings:
     def are_contrasted(self, arm: Arm, control: Arm) -> bool:
         """Whether the config asks for this pair. A method with one network meets all others."""
         asked = (arm.method, control.method) in map(tuple, self.design.contrasts or ())
-        own_network = any(self.design.methods[a.method].network for a in (arm, control))
+        own_network = any(
+            self.design.methods[a.method].network or not a.network for a in (arm, control)
+        )
         return asked and (arm.network == control.network or own_network)
 
     def _are_twins(self, arm: Arm, control: Arm) -> bool:
@@ -163,4 +231,10 @@ class Findings:
         splits = [step.pretrain for step in self.design.methods[method].stages if step.pretrain]
         treated = any(s in FOREIGN_SPLITS for s in splits) if self.is_transfer else bool(splits)
         name = method if len(self.design.networks_of(method)) == 1 else f"{method} ({network})"
-        return Arm(name, method, network, labels, treated, results)
+        return Arm(name, method, network, labels, treated, results, self._judge)
+
+
+def _lowest(arms: list[Arm]) -> Arm | None:
+    """A treated arm can't win on the folds that it survived, and a control isn't passed over."""
+    usable = [arm for arm in arms if arm.finished]
+    return min(usable, key=lambda a: (a.failed if a.treated else 0, a.val_error), default=None)

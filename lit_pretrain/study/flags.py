@@ -7,13 +7,15 @@ from typing import Any
 import yaml
 from jsonargparse import Namespace
 
+from lit_pretrain import shorthand
+from lit_pretrain.datamodules import Files
 from lit_pretrain.errors import require
-from lit_pretrain.parsing import Parser, split_equals
+from lit_pretrain.parsing import Config, Parser, split_equals, stage_parser
 from lit_pretrain.study.design import Design
 
 
 class StudyParser(Parser):
-    def read(self, arguments: Sequence[str]) -> Namespace:
+    def read(self, arguments: Sequence[str], first: Config | None = None) -> Namespace:
         named = tuple(a.partition("=")[0] for a in arguments if a.startswith("--networks."))
         flags = iter(split_equals(arguments, ("--methods", *named)))
         rest, changes = [], []
@@ -23,13 +25,13 @@ class StudyParser(Parser):
             else:  # In a file, `methods` defines them. As a flag, it chooses among them.
                 rest.append("--only_methods" if flag == "--methods" else flag)
         if not changes:
-            return super().read(rest)
+            return super().read(rest, first)
         # jsonargparse can't reach into a mapping within a mapping, so those flags are applied here.
         silent = [flag for flag in rest if not flag.startswith("--print_config")]
-        networks = self.plain(super().read(silent))["networks"]
+        networks = self.plain(super().read(silent, first))["networks"]
         for flag, value in changes:
             _set(networks, flag, value)
-        return super().read([*rest, "--networks", json.dumps(networks)])
+        return super().read([*rest, "--networks", json.dumps(networks)], first)
 
 
 def _set(networks: dict[str, Any], flag: str, value: str) -> None:
@@ -45,7 +47,23 @@ def _set(networks: dict[str, Any], flag: str, value: str) -> None:
         place = place[key]
 
 
+def own_files(arguments: Sequence[str]) -> Files | None:
+    """The data of a command line that has `--data PATH`."""
+    about_data = [flag for flag in shorthand.expand(arguments) if flag.startswith("--data")]
+    if shorthand.OWN_FILES not in about_data:
+        return None
+    parser = stage_parser("validate")
+    data: Files = parser.build(Namespace(data=parser.read(about_data).data)).data
+    return data
+
+
 def study_parser(description: str = "") -> Parser:
     parser = StudyParser.for_command("compare", description)
     parser.add_class_arguments(Design, as_group=False, instantiate=False, sub_configs=True)
+    parser.add_argument(
+        "--plan_only",
+        "--plan-only",
+        action="store_true",
+        help="Save the config, and train nothing.",
+    )
     return parser

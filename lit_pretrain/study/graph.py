@@ -9,8 +9,9 @@ from typing import Literal
 from lit_pretrain import identity
 from lit_pretrain.datamodules.base import Split, TrainingSplit
 from lit_pretrain.errors import require
+from lit_pretrain.layers import Network
 from lit_pretrain.parsing import Config
-from lit_pretrain.study.design import Design
+from lit_pretrain.study.design import Design, StudyBudget
 from lit_pretrain.study.procedures import Procedure, procedures_of
 from lit_pretrain.study.tasks import DataBank, Draw, Task, tasks_of
 
@@ -74,14 +75,21 @@ class Cell:
 
 
 class Graph:
-    """The stages of a study, parents first, and the cells that they fill."""
+    """The stages of a study, parents first, and the cells that they fill.
+
+    Attributes:
+        networks: Untrained, by the key of their procedure, once the study has been rehearsed.
+    """
 
     def __init__(self, design: Design, config: Config, seed: int) -> None:
         self.design, self.config, self.seed = design, config, seed
         self.bank = DataBank(design.data)
-        self.code = identity.code_hash({k: config[k] for k in ("data", "networks", "recipes")})
+        self.code = identity.code_hash(
+            {k: config[k] for k in ("data", "networks", "recipes", "methods")}
+        )
         self.nodes: dict[str, Node] = {}
         self.cells: list[Cell] = []
+        self.networks: dict[str, Network] = {}
         self._budgets = design.budgets
         self._sizes = sorted({*self._budgets, *(design.increments or ())})
         self._data_hashes: dict[tuple[Task, Draw, tuple[Split, ...]], tuple[str, int]] = {}
@@ -100,26 +108,34 @@ class Graph:
         hashes = [hashed for hashed, _ in self._data_hashes.values()]
         return identity.hash_of(hashes + [test.fingerprint for test in tests])
 
+    def add_refit(self, cell: Cell) -> Node:
+        """After a cross-validation: the cell's method once more, on every label."""
+        procedures = procedures_of(self.config, cell.method, cell.network)
+        return self._add_method(procedures, cell.task, self.design.folds_at("all"), "all")
+
     def _add_cells(
         self, method: str, network: str, procedures: list[Procedure], task: Task, fold: int
     ) -> None:
         budgets = [n for n, budget in self._budgets.items() if fold < self.design.folds_at(budget)]
         require(
-            "all" not in self.design.labels or all(p.split != "increment" for p in procedures),
+            procedures[-1].split != "increment"
+            or all(isinstance(n, int) for n in self.design.labels),
             f"Method {method} trains increment by increment, so labels must be numbers.",
         )
         incremental = procedures[-1].split == "increment"
         sizes = [size for size in self._sizes if size <= budgets[-1]] if incremental else budgets
-        ends = {size: self._add_method(procedures, task, fold, size) for size in sizes}
+        ends = {n: self._add_method(procedures, task, fold, self._budgets.get(n, n)) for n in sizes}
         for labels in budgets:
             eligible = [size for size in sizes if size == labels or (incremental and size < labels)]
             candidates = {size: ends[size] for size in eligible}
             self.cells.append(Cell(method, network, task, labels, fold, candidates))
 
-    def _add_method(self, procedures: list[Procedure], task: Task, fold: int, labels: int) -> Node:
-        node, takes_all = None, self._budgets.get(labels) == "all"
+    def _add_method(
+        self, procedures: list[Procedure], task: Task, fold: int, labels: StudyBudget
+    ) -> Node:
+        node = None
         for procedure in procedures:
-            refits = takes_all and procedure is procedures[-1]
+            refits = labels == "all" and procedure is procedures[-1]
             for index, draw in enumerate(self._draws(task, procedure.split, fold, labels)):
                 current = procedure.continued if index else procedure
                 node = self._add_node(current, task, draw, node, index > 0, refits)
@@ -127,7 +143,9 @@ class Graph:
         node.scored = True
         return node
 
-    def _draws(self, task: Task, split: TrainingSplit, fold: int, labels: int) -> list[Draw]:
+    def _draws(
+        self, task: Task, split: TrainingSplit, fold: int, labels: StudyBudget
+    ) -> list[Draw]:
         draw = Draw(self.seed, fold)
         if split in ("unlabelled", "source"):
             if not self.design.pretrain_once:
@@ -136,7 +154,7 @@ class Graph:
             seen = {self._fingerprint(task, either, split) for either in (first, draw)}
             # Where folds hold back different examples, another fold's pretraining would leak.
             return [first if len(seen) == 1 else draw]
-        if self._budgets.get(labels) == "all":
+        if isinstance(labels, str):
             return [draw]
         if split != "increment":
             return [replace(draw, labels=labels)]
@@ -174,6 +192,12 @@ class Graph:
             seen = [
                 e.without_labels() if n == "test" else e for n, e in zip(splits, used, strict=True)
             ]
-            parts = [data.seed_for(splits[0]), data.classes, *(e.fingerprint for e in seen)]
+            parts = [
+                data.seed_for(splits[0]),
+                data.classes,
+                data.metric,
+                data.input_format.describe(),
+            ]
+            parts += [*(e.fingerprint for e in seen)]
             self._data_hashes[task, draw, splits] = identity.hash_of(parts), len(used[0])
         return self._data_hashes[task, draw, splits]

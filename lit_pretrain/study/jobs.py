@@ -91,7 +91,10 @@ def _most_replicas(graph: Graph, chain: Chain) -> int:
         if n in chain or n.procedure.supervised
     ):
         return 1
-    shape = graph.bank.get(chain[0].task, chain[0].draw).dims
+    data = graph.bank.get(chain[0].task, chain[0].draw)
+    if data.metric != "error" or data.input_format.values == "table":
+        return 1
+    shape = data.dims
     return max(1, min(MOST_REPLICAS, MOST_STACKED_WEIGHTS // _weights(chain[0].procedure, shape)))
 
 

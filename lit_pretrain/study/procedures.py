@@ -11,6 +11,7 @@ from lit_pretrain.parsing import Config
 REINITIALISATION = "lit_pretrain.callbacks.Reinitialisation"
 ROLLBACK = "lit_pretrain.callbacks.Rollback"
 CUTOFF = "lit_pretrain.callbacks.Cutoff"
+RIVAL_STEPS = 100  # Its weight in the progress bar.
 FOREIGN_SPLITS = ("source", "mixed")
 
 
@@ -23,16 +24,19 @@ class Procedure:
     batch_size: int
     shuffle: bool
     supervised: bool
+    is_rival: bool = False
 
     @property
     def split(self) -> TrainingSplit:
-        split: TrainingSplit = self.model["init_args"]["split"]
+        split: TrainingSplit = "train" if self.is_rival else self.model["init_args"]["split"]
         return split
 
     @property
     def splits_used(self) -> tuple[Split, ...]:
         if not self.supervised:
             return (self.split,)
+        if self.is_rival:
+            return "train", "val", "test"
         return self.split, "train", self.model["init_args"]["statistics"], "val", "test"
 
     @cached_property
@@ -71,6 +75,9 @@ class Procedure:
 
 
 def procedures_of(config: Config, method: str, network: str) -> list[Procedure]:
+    if rival := config["methods"][method]["stages"][0]["rival"]:
+        nominal = {"max_steps": RIVAL_STEPS}
+        return [Procedure(rival, nominal, 1, shuffle=False, supervised=True, is_rival=True)]
     stack = config["networks"][network]
     procedures: list[Procedure] = []
     reset: list[str] = []

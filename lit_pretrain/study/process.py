@@ -2,15 +2,20 @@
 
 import math
 import multiprocessing
+import os
+import signal
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import joblib
 import torch
 from joblib.externals.loky import process_executor
 
 from lit_pretrain.errors import require
 from lit_pretrain.memory import keep_freed_memory
+from lit_pretrain.signals import STOPPING
 
 _one_job_at_a_time = threading.Lock()
 
@@ -20,6 +25,20 @@ def prepare_worker() -> None:
     # joblib takes 300 MB of growth for a leak, and would restart the worker again and again.
     process_executor._MAX_MEMORY_LEAK_SIZE = math.inf
     keep_freed_memory()
+    for number in STOPPING:  # The study tells its workers when to stop, once they can save.
+        signal.signal(number, lambda *_: None)
+    threading.Thread(target=_exit_with, args=[os.getppid()], daemon=True).start()
+
+
+def _exit_with(parent: int) -> None:
+    """A killed study's workers would train on, beside those of its next start."""
+    while os.getppid() == parent:
+        time.sleep(0.5)
+    os._exit(1)
+
+
+def usable_workers(accelerator: str) -> int:
+    return gpu_count(accelerator) or int(joblib.cpu_count())
 
 
 @contextmanager

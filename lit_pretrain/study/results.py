@@ -3,17 +3,15 @@
 import math
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from lit_pretrain.runs.files import write_text
+from lit_pretrain import metrics
 from lit_pretrain.study.graph import Cell, Graph, Node
 from lit_pretrain.study.store import Store
-
-FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 @dataclass(frozen=True)
@@ -23,8 +21,9 @@ class Result:
     Attributes:
         node: The stage whose model stands. For an incremental method, it may be an earlier one.
         seconds: What this model cost on one core or GPU, with every stage that led to it.
-        test_rows: Identifies each test example, also across the tasks of a transfer study.
-        mistakes: Whether the model got each of them wrong.
+        units: Identifies each test example or its group, also across the tasks of a study.
+        losses: A value for each test example, whose mean is the metric.
+        guesses: The class, or the value, that the model gave each.
     """
 
     cell: Cell
@@ -33,12 +32,13 @@ class Result:
     val_error: float = math.nan
     train_error: float = math.nan
     seconds: float = math.nan
-    test_rows: NDArray[np.int64] | None = None
-    mistakes: NDArray[np.bool_] | None = None
+    units: NDArray[np.int64] | None = None
+    losses: NDArray[np.float64] | None = None
+    guesses: NDArray[Any] | None = None
 
     @property
     def test_error(self) -> float:
-        return math.nan if self.mistakes is None else float(self.mistakes.mean())
+        return math.nan if self.losses is None else float(self.losses.mean())
 
 
 def gather(graph: Graph, store: Store, failures: dict[str, str]) -> list[Result]:
@@ -52,15 +52,17 @@ def gather(graph: Graph, store: Store, failures: dict[str, str]) -> list[Result]
         # An earlier increment's model stands only if it validates better.
         finished = [node for node in cell.candidates.values() if node.key not in failures]
         node = min(reversed(finished), key=lambda node: record(node.key)["val_error"])
-        found, test = record(node.key), graph.bank.get(node.task, node.draw).split("test")
+        found, data = record(node.key), graph.bank.get(node.task, node.draw)
+        test, guesses = data.split("test"), found["test_predictions"]
         return Result(
             cell,
             node,
             val_error=found["val_error"],
             train_error=found["train_error"],
             seconds=sum(seconds(stage.key) for stage in own.lineage()),
-            test_rows=test.rows.numpy(),
-            mistakes=(found["test_predictions"] != test.labels).numpy(),
+            units=data.units_of(test).numpy(),
+            losses=metrics.losses(data.metric, guesses, test.labels).numpy(),
+            guesses=guesses.numpy(),
         )
 
     return [result(cell) for cell in graph.cells]
@@ -90,14 +92,3 @@ def table(results: list[Result]) -> pd.DataFrame:
     if all(len(result.cell.candidates) == 1 for result in results):
         frame = frame.drop(columns="standing_labels")
     return frame
-
-
-def write_csv(frame: pd.DataFrame, path: Path) -> None:
-    write_text(
-        path, frame.map(_as_text).to_csv(index=False, float_format="%.7g", lineterminator="\n")
-    )
-
-
-def _as_text(value: object) -> object:
-    """A spreadsheet would run a name that starts like a formula."""
-    return f"'{value}" if isinstance(value, str) and value.startswith(FORMULA_STARTS) else value

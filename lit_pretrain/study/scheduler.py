@@ -1,5 +1,6 @@
 """Runs a study's unfinished jobs through joblib, wave by wave."""
 
+import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack
 
@@ -7,7 +8,10 @@ import joblib
 from tqdm.auto import tqdm
 
 from lit_pretrain.callbacks.progress import refresh_seconds
-from lit_pretrain.errors import ConfigError
+from lit_pretrain.callbacks.resume_point import SECONDS_BETWEEN_SAVES
+from lit_pretrain.errors import ConfigError, Stopped
+from lit_pretrain.runs.files import write_text
+from lit_pretrain.signals import Listener
 from lit_pretrain.study import process, worker
 from lit_pretrain.study.graph import Graph, Node
 from lit_pretrain.study.jobs import Job, waves
@@ -18,9 +22,13 @@ from lit_pretrain.study.worker import Order, Outcome, Replica, Version
 class Scheduler:
     """Failures are kept by key, and not stored: the next start tries those stages again."""
 
-    def __init__(self, graph: Graph, store: Store) -> None:
+    def __init__(
+        self, graph: Graph, store: Store, save_seconds: float = SECONDS_BETWEEN_SAVES
+    ) -> None:
         self.graph, self.store, self.design = graph, store, graph.design
+        self.save_seconds = save_seconds
         self.failures: dict[str, str] = {}
+        self._listener = Listener(self._tell_workers)
 
     def run(self) -> None:
         planned = [[job for job in wave if self._is_open(job)] for wave in waves(self.graph)]
@@ -28,22 +36,32 @@ class Scheduler:
         if not jobs:
             return
         steps = {chain[-1].key: sum(n.steps for n in chain) for job in jobs for chain in job.chains}
+        (self.store.unfinished / worker.STOP).unlink(missing_ok=True)
         with ExitStack() as stack:
             parallel = stack.enter_context(self._parallel(stack, max(map(len, planned))))
             bar = stack.enter_context(_progress_bar(sum(steps.values())))
+            self._listener.start()
+            stack.callback(self._listener.stop)
             for wave in filter(None, planned):
                 for outcomes in parallel(map(joblib.delayed(worker.run), self._orders(wave))):
                     for outcome in outcomes:
                         self._keep(outcome)
-                        bar.update(steps[outcome.key])
+                        bar.update(0 if outcome.stopped_by else steps[outcome.key])
+        if self._listener.received:
+            raise Stopped(self._listener.received)
+        shutil.rmtree(self.store.unfinished, ignore_errors=True)
+
+    def _tell_workers(self) -> None:
+        write_text(self.store.unfinished / worker.STOP, "")
 
     def _is_open(self, job: Job) -> bool:
-        return not all(self.store.is_done(chain[-1].key) for chain in job.chains)
+        keys = [chain[-1].key for chain in job.chains]
+        return not all(self.store.is_done(key) or key in self.failures for key in keys)
 
     def _parallel(self, stack: ExitStack, most_jobs: int) -> joblib.Parallel:
         if self.design.dask is None:
-            gpus = process.gpu_count(self.design.accelerator)
-            workers = min(self.design.workers or gpus or joblib.cpu_count(), most_jobs)
+            usable = process.usable_workers(self.design.accelerator)
+            workers = min(self.design.workers or usable, most_jobs)
             return joblib.Parallel(
                 workers,
                 return_as="generator_unordered",
@@ -66,7 +84,7 @@ class Scheduler:
         """Made as workers ask for them, so that few weights are in memory at once."""
         for job in wave:
             chains = [chain for chain in job.chains if not self._inherits_failure(chain)]
-            if chains:
+            if chains and not self._listener.received:
                 yield Order(
                     data=self.graph.config["data"],
                     fingerprint=self.design.data.fingerprint,
@@ -77,6 +95,9 @@ class Scheduler:
                     refits=chains[0][-1].refits,
                     keep=set().union(*(self._weights_wanted(chain[-1]) for chain in chains)),
                     accelerator=self.design.accelerator,
+                    # A cluster's machines need not share a disk.
+                    unfinished=None if self.design.dask else self.store.unfinished.absolute(),
+                    save_seconds=self.save_seconds,
                 )
 
     def _inherits_failure(self, chain: list[Node]) -> bool:
@@ -92,11 +113,16 @@ class Scheduler:
 
     def _weights_wanted(self, node: Node) -> set[Version]:
         wanted = {child.parent_weights for child in node.children}
-        may_be_best = node.scored and self.design.transitions is None
+        may_be_best = (
+            node.scored and not node.procedure.is_rival and self.design.transitions is None
+        )
         return wanted | {"best"} if may_be_best else wanted
 
     def _keep(self, outcome: Outcome) -> None:
-        if outcome.failure is None:
+        if outcome.stopped_by:
+            self._listener.received = self._listener.received or outcome.stopped_by
+            self._tell_workers()
+        elif outcome.failure is None:
             self.store.put(outcome)
         else:
             procedure = self.graph.nodes[outcome.key].procedure

@@ -18,6 +18,11 @@ class Store:
     def path(self, key: str, weights: Version) -> Path:
         return self.folder / f"{key}.{weights}.ckpt"
 
+    @property
+    def unfinished(self) -> Path:
+        """The folder in which workers keep what they need to go on inside a stage."""
+        return self.folder / "unfinished"
+
     def is_done(self, key: str) -> bool:
         return self._record_path(key).exists()
 

@@ -4,6 +4,8 @@ import math
 
 import pandas as pd
 
+from lit_pretrain import metrics
+from lit_pretrain.rivals import ImageNetProbe
 from lit_pretrain.study.findings import Arm, Comparison, Findings
 from lit_pretrain.study.statistics import CONFIDENCE, Interval
 
@@ -48,25 +50,108 @@ def headlines(findings: Findings) -> list[str]:
     return [headline(findings, comparison) for comparison in findings.headlines] or [missing]
 
 
+def remarks(findings: Findings) -> list[str]:
+    """What else decides how much the headlines are worth."""
+    asked = [
+        e
+        for e in findings.effects
+        if findings.briefing and findings.is_transfer and findings.are_contrasted(e.arm, e.control)
+    ]
+    sentences = [
+        *(f"{e.arm.name} against {e.control.name}: {e.gain.verdict}. {explain(e)}" for e in asked),
+        _rival(findings),
+        _baseline(findings),
+    ]
+    return [sentence for sentence in sentences if sentence]
+
+
+def _rival(findings: Findings) -> str | None:
+    if comparison := findings.against_rival:
+        outcome = {"helped": "lost", "hurt": "won"}.get(
+            comparison.gain.verdict, "neither clearly won nor lost"
+        )
+        return (
+            f"The best rival, {comparison.control.name}, {outcome}: it had "
+            f"{comparison.errors[1]:.2%} test error, and our best, {comparison.arm.name}, had "
+            f"{comparison.errors[0]:.2%}. Our gain is {points(comparison.gain)}."
+        ) + _untried(findings, " ")
+    return _untried(findings, "")
+
+
+def _untried(findings: Findings, gap: str) -> str:
+    design = findings.design
+    tried = (design.methods[arm.method].stages[0].rival for arm in findings.arms if arm.finished)
+    are_images = findings.briefing and design.data.input_format.are_pixels
+    if not are_images or any(isinstance(rival, ImageNetProbe) for rival in tried):
+        return ""
+    return gap + (
+        "For photos, a probe on an ImageNet backbone is usually stronger than any of these, and it "
+        "wasn't tried. It needs the timm extra, and its weights from Hugging Face."
+    )
+
+
+def _baseline(findings: Findings) -> str | None:
+    if (comparison := findings.against_baseline) is None:
+        return None
+    data = findings.design.data
+    if data.dataset.regression:
+        guess = "Always answering with the mean"
+    else:
+        counts = data.dataset.pool.labels.bincount()
+        share = float(counts.max() / counts.sum())
+        guess = f"Always guessing the commonest class, {data.classes[int(counts.argmax())]} ({share:.1%} of the labels),"
+    is_shown = comparison.gain.verdict == "helped" or math.isinf(comparison.gain.margin)
+    doubt = "" if is_shown else " Our best model isn't clearly better than that."
+    return f"{guess} has {comparison.errors[1]:.2%} test error.{doubt}"
+
+
 def basis(findings: Findings) -> str:
     """What the figures rest on."""
+    design, nodes = findings.design, findings.graph.nodes.values()
+    failed, pretrained = (
+        len(findings.failures),
+        [node for node in nodes if not node.procedure.supervised],
+    )
+    is_shared = any(
+        child.draw.fold != node.draw.fold for node in pretrained for child in node.children
+    )
+    sentences = {
+        f"The error is {metrics.MEANINGS[design.data.metric]}.": design.data.metric != "error" or findings.briefing,
+        _protocol(findings): True,
+        f"Each {CONFIDENCE:.0%} interval stands alone, and allows for the spread between runs and the finite test set.": True,
+        _units(findings): findings.briefing,
+        f"{failed:,} of the runs failed, and are in no average.": failed,
+        "Folds share a pretraining, whose own luck the intervals leave out.": is_shared,
+        "With all labels, each model then trained again, on the validation examples too.": "all" in design.labels,
+    }  # fmt: skip
+    return " ".join(sentence for sentence, applies in sentences.items() if applies)
+
+
+def _protocol(findings: Findings) -> str:
     design, sizes = findings.design, findings.sizes
     fewest, *_, most = sorted([design.folds_at(budget) for budget in design.labels] * 2)
+    if findings.cross_validated:
+        return (
+            f"Each of the {len(design.data.dataset.pool):,} labels is tested once, in one of {most} "
+            f"folds. Each fold trains on about {sizes['train']:,}, and gives about {sizes['val']:,} "
+            "to validation, which alone decides its stopping and its best methods."
+        )
     folds = f"{fewest} to {most}" if fewest < most else most
     tasks = len({cell.task for cell in findings.graph.cells})
     about, runs = ("about ", f" of {tasks} transitions") if tasks > 1 else ("", "")
-    failed = len(findings.failures)
-    note = f" {failed:,} of the runs failed, and are in no average." if failed else ""
-    if design.pretrain_once:
-        note += " The folds share one pretraining, whose own luck the intervals leave out."
-    if "all" in design.labels:
-        note += " With all labels, each model then trained again, on the validation examples too."
     return (
         f"Besides the training labels, {about}{sizes['val']:,} labels went to validation, which "
         f"alone decides stopping and the best methods. Test errors are on {about}{sizes['test']:,} "
-        f"examples, averaged over {folds} fold{'s' * (most > 1)}{runs}. Each {CONFIDENCE:.0%} "
-        "interval stands alone, and allows for the spread between runs and the finite test set."
-        f"{note}"
+        f"examples, averaged over {folds} fold{'s' * (most > 1)}{runs}."
+    )
+
+
+def _units(findings: Findings) -> str:
+    if findings.briefing and findings.briefing.data.options.group:
+        return "A group stays in one split, and is the intervals' unit."
+    return (
+        "The splits and intervals assume independent examples, apart from copies. If several come "
+        "from one part, patient or session, the errors are too low: name that with --group."
     )
 
 

@@ -2,22 +2,27 @@
 
 import copy
 import json
+import signal
 import time
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
+from pathlib import Path
 from typing import Any, Literal
 
 import torch
+from threadpoolctl import threadpool_limits
 
-from lit_pretrain import training
-from lit_pretrain.callbacks import Rollback
+from lit_pretrain import identity, metrics, training
+from lit_pretrain.callbacks import ResumePoint, Rollback
 from lit_pretrain.datamodules import DataModule, Examples
 from lit_pretrain.datamodules.base import Replicas
-from lit_pretrain.errors import DataError, LitPretrainError
+from lit_pretrain.errors import DataError, LitPretrainError, Stopped
 from lit_pretrain.layers import Network
 from lit_pretrain.layers.replicas import separate
 from lit_pretrain.modules import Stage
-from lit_pretrain.parsing import Config, stage_parser
+from lit_pretrain.parsing import Config, build_object, stage_parser
+from lit_pretrain.rivals import Guesser, Rival
+from lit_pretrain.runs import checkpoint
 from lit_pretrain.runs.checkpoint import Checkpoint, from_checkpoint, to_checkpoint
 from lit_pretrain.study import process
 from lit_pretrain.study.procedures import Procedure
@@ -26,6 +31,7 @@ from lit_pretrain.study.tasks import DataBank, Draw, Task
 Version = Literal["best", "last"]
 
 MOST_TRAINING_EXAMPLES_SCORED = 5000
+STOP = "stop"
 
 _parser = cache(stage_parser)
 
@@ -49,6 +55,7 @@ class Order:
         from_last: For each stage, whether it goes on from the last weights of the one before.
         refits: Whether the final stage then trains again, on the validation examples too.
         keep: The weights of the final stage that are wanted back.
+        unfinished: Where to save during a stage, and to look for a request to stop.
     """
 
     data: Config
@@ -60,14 +67,17 @@ class Order:
     refits: bool
     keep: set[Version]
     accelerator: str
+    unfinished: Path | None
+    save_seconds: float
 
 
 @dataclass
 class Outcome:
-    """What became of one replica: a failure, or a record of plain values and some weights."""
+    """What became of one replica: a failure, a signal, or a record of plain values and some weights."""
 
     key: str
     failure: str | None = None
+    stopped_by: int = 0
     record: dict[str, Any] = field(default_factory=dict)
     weights: dict[Version, Checkpoint] = field(default_factory=dict)
 
@@ -76,7 +86,12 @@ def run(order: Order) -> list[Outcome]:
     outcomes = [Outcome(replica.key) for replica in order.replicas]
     with process.isolated():
         try:
-            _run_chains(order, outcomes)
+            if order.procedures[0].is_rival:
+                _run_rival(order, outcomes[0])
+            else:
+                _run_chains(order, outcomes)
+        except Stopped as stop:
+            return [Outcome(outcome.key, stopped_by=stop.args[0]) for outcome in outcomes]
         except Exception as error:  # One job's fault must not stop the study.
             ours = isinstance(error, LitPretrainError)
             for outcome in outcomes:
@@ -92,7 +107,7 @@ def build(procedure: Procedure, data: Config) -> tuple[Stage, dict[str, Any]]:
 
 
 def _run_chains(order: Order, outcomes: list[Outcome]) -> None:
-    bank, gpu = _bank(json.dumps(order.data), order.fingerprint), process.own_gpu(order.accelerator)
+    bank = _bank(json.dumps(order.data), order.fingerprint)
     build(order.procedures[0], order.data)  # Imports a user's classes, which the weights name.
     networks = [replica.start and from_checkpoint(replica.start) for replica in order.replicas]
     started = time.process_time()  # Unlike the clock, it leaves out other processes' turns.
@@ -113,7 +128,7 @@ def _run_chains(order: Order, outcomes: list[Outcome]) -> None:
         if parents := [network for index in alive if (network := networks[index])]:
             stage.start_from(*parents)
         try:
-            _train(stage, data, trainer, gpu)
+            _train(order, position, stage, data, trainer)
         finally:
             for place, fault in stage.failures.items():
                 outcomes[alive[place]].failure = fault
@@ -129,11 +144,30 @@ def _run_chains(order: Order, outcomes: list[Outcome]) -> None:
         outcome.record["seconds"] = (time.process_time() - started) / len(outcomes)
 
 
-def _train(stage: Stage, data: list[DataModule], trainer: dict[str, Any], gpu: int | None) -> None:
+def _run_rival(order: Order, outcome: Outcome) -> None:
+    [replica], started = order.replicas, time.process_time()
+    data = _bank(json.dumps(order.data), order.fingerprint).get(replica.task, replica.draws[0])
+    with threadpool_limits(1):
+        outcome.record = _score(build_object(Rival, order.procedures[0].model).fit(data), data)
+    outcome.record["seconds"] = time.process_time() - started
+
+
+def _train(
+    order: Order, place: object, stage: Stage, data: list[DataModule], trainer: dict[str, Any]
+) -> None:
     torch.manual_seed(data[0].seed_for(stage.training_split))  # For a user's own classes.
+    gpu, resume = process.own_gpu(order.accelerator), None
     device = {"accelerator": "cpu"} if gpu is None else {"accelerator": "cuda", "devices": [gpu]}
-    served = data[0] if len(data) == 1 else Replicas(data)
-    training.train(stage, served, trainer | device | training.SILENT)
+    settings = trainer | training.alone() | device
+    if order.unfinished is not None:
+        name = identity.hash_of([place, [replica.key for replica in order.replicas]])
+        path, stop = order.unfinished / f"{name}.ckpt", order.unfinished / STOP
+        if stop.exists():
+            raise Stopped(signal.SIGTERM)
+        saver = ResumePoint(path, order.save_seconds, after_layers=False, stop_file=stop)
+        settings |= {"callbacks": [*trainer["callbacks"], saver], "enable_checkpointing": True}
+        resume = path if path.exists() and checkpoint.read(path) else None
+    training.train(stage, data[0] if len(data) == 1 else Replicas(data), settings, resume)
 
 
 def _refit(
@@ -152,9 +186,9 @@ def _refit(
     stage, settings = build(order.procedures[-1].refitted(share), order.data)
     if parents:
         stage.start_from(*parents)
-    _train(stage, [data.variant(labels="all")], settings, gpu)
+    _train(order, "refit", stage, [data.variant(labels="all")], settings)
     _collect(order, stage, settings, [data], [outcome])
-    val_error = _error(_for_scoring(tried.network, gpu), data.split("val"))
+    val_error = _error(_for_scoring(tried.network, gpu), data.split("val"), data)
     outcome.record |= {"val_error": val_error, "share": share}
 
 
@@ -177,21 +211,22 @@ def _collect(
             outcome.weights["last"] = to_checkpoint(member)
 
 
-def _for_scoring(network: Network, gpu: int | None) -> Network:
-    return (network if gpu is None else separate(network).cuda(gpu)).eval()
+def _for_scoring(network: Network, gpu: int | None) -> Guesser:
+    scored = (network if gpu is None else separate(network).cuda(gpu)).eval()
+    return lambda examples: metrics.guesses(training.logits(scored, examples), scored.regression)
 
 
-def _error(network: Network, examples: Examples) -> float:
-    wrong = training.logits(network, examples).argmax(1) != examples.labels
-    return int(wrong.sum()) / len(wrong)
+def _error(guess: Guesser, examples: Examples, data: DataModule) -> float:
+    return metrics.score(data.metric, guess(examples), examples.labels)
 
 
-def _score(network: Network, data: DataModule) -> dict[str, Any]:
-    predictions = training.logits(network, data.split("test").without_labels()).argmax(1)
+def _score(guess: Guesser, data: DataModule) -> dict[str, Any]:
+    compact = torch.uint8 if data.num_classes < 256 else torch.int32
+    predictions = guess(data.split("test").without_labels())
     return {
-        "val_error": _error(network, data.split("val")),
-        "train_error": _error(network, data.split("train")[-MOST_TRAINING_EXAMPLES_SCORED:]),
-        "test_predictions": predictions.to(torch.uint8 if data.num_classes < 256 else torch.int32),
+        "val_error": _error(guess, data.split("val"), data),
+        "train_error": _error(guess, data.split("train")[-MOST_TRAINING_EXAMPLES_SCORED:], data),
+        "test_predictions": predictions.to(torch.float32 if data.dataset.regression else compact),
     }
 
 

@@ -57,3 +57,23 @@ def test_it_covers_the_truth_under_crossed_effects(by_fold, by_example):
 )
 def test_a_verdict_needs_the_whole_interval_on_one_side(mean, verdict):
     assert Interval(mean, 1).verdict == verdict
+
+
+def test_examples_of_one_group_count_once():
+    single = interval([(ROWS, ones(0, 20)), (ROWS, ones(0, 28))])
+    fourfold = interval([(ROWS.repeat(4), ones(0, n).repeat(4)) for n in (20, 28)])
+    assert (fourfold.mean, fourfold.margin) == pytest.approx((single.mean, single.margin))
+
+
+def test_cross_validation_allows_for_shared_training_data():
+    found = interval([(ROWS + 100 * n, ones(0, 10 * (n + 1))) for n in range(3)], cross_validated=True)
+    assert found.margin == pytest.approx(4.3027 * 0.1 * (1 / 3 + 1 / 2) ** 0.5, rel=1e-4)
+
+
+def test_folds_that_agree_by_chance_still_have_the_binomial_error():
+    found = interval([(ROWS + 100 * n, ones(0, 20)) for n in range(4)], cross_validated=True)
+    assert found.margin == pytest.approx(1.966 * (0.2 * 0.8 / 400) ** 0.5, rel=1e-3)
+
+
+def test_a_rare_class_limits_what_could_have_been_seen():
+    assert interval([(ROWS, ones(0, 0))] * 2, fewest=12).margin == 0.25

@@ -27,7 +27,7 @@ def findings(tiny_study):
             node, (val, wrong) = cell.candidates[30], errors[cell.method]
             if (cell.method, cell.fold) in failed:
                 return Result(cell, node, "It diverged.")
-            return Result(cell, node, val_error=val, test_rows=ROWS, mistakes=wrong > ROWS)
+            return Result(cell, node, val_error=val, units=ROWS, losses=wrong > ROWS)
 
         return Findings(graph, [result(cell) for cell in graph.cells])
 

@@ -108,7 +108,7 @@ def assert_follows_the_protocol(study, make_data, train):
         assert result.node.draw.labels == standing.data.labels
         assert result.val_error == standing.val
         assert result.train_error == error(standing.best, standing.data.split("train"))
-        assert result.mistakes.tolist() == mistakes(standing.best, own.data.split("test")).tolist()
+        assert result.losses.tolist() == mistakes(standing.best, own.data.split("test")).tolist()
         rolled_back |= not torch.equal(own.best.head.weight, own.last.head.weight)
     assert rolled_back, "The study is too tame to show the protocol."
     return compared

@@ -5,6 +5,7 @@ They keep torch's order of axes, so only code that cares for speed needs to know
 
 from collections.abc import Callable
 
+import torch
 from torch import Tensor
 
 
@@ -14,7 +15,8 @@ def swap(maps: Tensor) -> Tensor:
 
 
 def lies_by_position(maps: Tensor) -> bool:
-    return maps.ndim == 4 and not maps.is_contiguous() and swap(maps).is_contiguous()
+    is_eager = not torch.compiler.is_compiling()  # An export has no layout, and any batch size.
+    return is_eager and maps.ndim == 4 and not maps.is_contiguous() and swap(maps).is_contiguous()
 
 
 def each_map(operation: Callable[[Tensor], Tensor], maps: Tensor) -> Tensor:

@@ -70,7 +70,7 @@ def error_chart(findings: Findings) -> Chart | None:
     # An interval may reach below zero, where neither an error nor a logarithm can.
     limits = (
         max(low, min(errors) / 2) / 1.15 if logarithmic else 0.0,
-        min(high, 1.0) * 1.1 or 0.01,
+        min(high, max(1.0, *errors)) * 1.1 or 0.01,
     )
     return Chart(_draw(panels, findings.budgets, "Test error", limits, logarithmic), legend)
 

@@ -32,9 +32,10 @@ class Filters:
 
 @dataclass(frozen=True)
 class Mistake:
-    """A test example, by its position. It has a PNG if it is an image."""
+    """A test example, by its position. It has a name if it is a user's, and a PNG if it is an image."""
 
     position: int
+    name: str | None
     picture: bytes | None
     truth: str
     guess: str
@@ -57,8 +58,8 @@ def filters(findings: Findings, store: Store) -> Filters | None:
     reinitialised = {}
     for arm in findings.arms:
         stages, result = design.methods[arm.method].stages, arm.results[0]
-        layer = next(iter(design.networks[arm.network].layers), None)
-        if layer and stages[-1].finetune and arm.labels in budgets and not result.failure:
+        layer = stages[-1].finetune and next(iter(design.networks[arm.network].layers), None)
+        if layer and arm.labels in budgets and not result.failure:
             nodes = {PRETRAINED: _pretraining(result), f"{arm.labels:,} labels": result.node}
             for column, node in nodes.items():
                 if node and (picture := _draw_filters(_network(store, node), layer)):
@@ -72,12 +73,13 @@ def filters(findings: Findings, store: Store) -> Filters | None:
 
 
 def mistakes(findings: Findings, store: Store) -> Mistakes | None:
-    """Of the model in `best/`."""
+    """Of the best method's best fold."""
     result = findings.best_result()
-    if result is None:
+    if result is None or findings.design.data.dataset.regression:
         return None
     network = _network(store, result.node)
-    test = findings.graph.bank.get(result.node.task, result.node.draw).split("test")
+    data = findings.data_of(result)
+    test = data.split("test")
     # A stable sort breaks ties as the argmax behind the reported error does.
     ranked = training.logits(network, test).argsort(dim=1, descending=True, stable=True)
     wrong = (ranked[:, 0] != test.labels).nonzero().flatten()
@@ -85,6 +87,7 @@ def mistakes(findings: Findings, store: Store) -> Mistakes | None:
     shown = [
         Mistake(
             position,
+            data.name_of(int(test.rows[position])),
             _draw_example(example),
             *(network.classes[label] for label in (test.labels[position], *ranked[position, :2])),
         )

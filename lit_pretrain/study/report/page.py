@@ -8,7 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from lit_pretrain.study import verdict
 from lit_pretrain.study.findings import Findings
 from lit_pretrain.study.graph import Cell
-from lit_pretrain.study.report import charts, examples, tables, transfer
+from lit_pretrain.study.report import charts, classes, examples, tables, transfer
 from lit_pretrain.study.statistics import CONFIDENCE
 from lit_pretrain.study.store import Store
 
@@ -16,11 +16,17 @@ from lit_pretrain.study.store import Store
 def render(findings: Findings, store: Store) -> str:
     single_task = findings.design.transitions is None
     many_budgets = len(findings.budgets) > tables.MOST_BUDGETS_ACROSS
+    briefing = findings.briefing
     template = _environment().get_template("report.html")
     return template.render(
         findings=findings,
         design=findings.design,
-        data_name=type(findings.design.data).__name__,
+        data_name=briefing.data.paths["data"].name
+        if briefing
+        else type(findings.design.data).__name__,
+        briefing=briefing,
+        remarks=verdict.remarks(findings),
+        confusion=classes.confusion(findings) if single_task else None,
         confidence=f"{CONFIDENCE:.0%}",
         headlines=verdict.headlines(findings),
         basis=verdict.basis(findings),

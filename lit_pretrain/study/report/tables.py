@@ -96,7 +96,11 @@ def effect_tables(findings: Findings) -> dict[str, Table]:
 
 def arms_by_topology(findings: Findings) -> dict[str, list[Arm]]:
     """A method with a network of its own is listed under every topology."""
-    own = {name for name, method in findings.design.methods.items() if method.network}
+    own = {
+        name
+        for name, method in findings.design.methods.items()
+        if method.network or findings.design.is_rival(name)
+    }
     topologies = dict.fromkeys(arm.network for arm in findings.arms if arm.method not in own)
     return {
         topology: [arm for arm in findings.arms if arm.network == topology or arm.method in own]
@@ -110,13 +114,15 @@ def failed_pairs(number: int) -> tuple[str, ...]:
 
 
 def describe(step: Step, design: Design) -> str:
+    if step.rival:
+        return f"Fit {type(step.rival).__name__}, with the settings that validate best"
     if step.pretrain:
         return f"Pretrain on {SPLITS[step.pretrain]}"
     if step.reinitialise is not None:
         return f"Reinitialise {', '.join(step.reinitialise) or 'nothing'}"
     name = step.finetune or step.probe or ""
     recipe = design.recipes[name]
-    action = "Train all weights" if step.finetune else "Train a softmax on frozen features"
+    action = "Train all weights" if step.finetune else "Train a head on frozen features"
     lengths = [count(n, u) for n, u in ((recipe.steps, "update"), (recipe.epochs, "epoch")) if n]
     length = f"the longer of {' and '.join(lengths)}" if len(lengths) > 1 else lengths[0]
     each = " of each increment" if recipe.model.training_split == "increment" else ""

@@ -1,0 +1,45 @@
+"""The one figure that drives stopping, selection and the verdict. Lower is better."""
+
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+Metric = Literal["error", "balanced_error", "squared_error"]
+
+# Classes are uneven once the largest is this many times the smallest.
+UNEVEN = 1.5
+MEANINGS: dict[Metric, str] = {
+    "error": "the share of examples that are put in the wrong class",
+    "balanced_error": "balanced, since the classes are uneven: the mean of each class's own error",
+    "squared_error": "the squared error as a share of the target's variance, which is 1 − R²",
+}
+
+
+def are_uneven(labels: Tensor) -> bool:
+    counts = labels.unique(return_counts=True)[1]
+    return len(counts) > 1 and bool(counts.max() > UNEVEN * counts.min())
+
+
+def guesses(outputs: Tensor, regression: bool) -> Tensor:
+    """The class or the value that each row of outputs stands for."""
+    return outputs[..., 0] if regression else outputs.argmax(-1)
+
+
+def class_weights(labels: Tensor, classes: int) -> Tensor:
+    """Weights that average one over these labels, and give each class that occurs an equal say."""
+    counts = labels.bincount(minlength=classes).double()
+    return len(labels) / (counts.count_nonzero() * counts.clamp(min=1))
+
+
+def losses(metric: Metric, guessed: Tensor, labels: Tensor) -> Tensor:
+    """A value for each example, whose mean is the metric."""
+    if metric == "squared_error":
+        variance = labels.double().var(correction=0)
+        return (guessed.double() - labels).square() / torch.where(variance > 0, variance, 1.0)
+    wrong = (guessed != labels).double()
+    return wrong if metric == "error" else wrong * class_weights(labels, 0)[labels]
+
+
+def score(metric: Metric, guessed: Tensor, labels: Tensor) -> float:
+    return float(losses(metric, guessed, labels).sum()) / len(labels)

@@ -1,0 +1,78 @@
+"""Scores over a whole validation or test set, in which each example counts once."""
+
+from typing import Any
+
+import torch
+from pytorch_lightning import LightningModule, Trainer
+from torch import Tensor
+from torch.nn import functional as F
+from torch.utils.data import DistributedSampler
+
+from lit_pretrain import metrics
+from lit_pretrain.errors import DataError
+from lit_pretrain.layers import Network
+from lit_pretrain.ranks import Ranks
+
+
+class Scores:
+    """Collects a value for each example, on every rank, and logs their means at the end."""
+
+    def __init__(self) -> None:
+        self._batches: dict[int, dict[str, Tensor]] = {}
+
+    def are_ours(self, trainer: Trainer, batch_idx: int) -> bool:
+        """Unless a sampler has divided the examples, the ranks take turns at whole batches."""
+        return bool(_sampler(trainer)) or batch_idx % trainer.world_size == trainer.global_rank
+
+    def add(self, batch_idx: int, values: dict[str, Tensor]) -> None:
+        self._batches[batch_idx] = {name: value.detach().cpu() for name, value in values.items()}
+
+    def log(self, module: LightningModule, split: str, metric: metrics.Metric) -> None:
+        """As `val_NAME` or `test_NAME`. Guesses and labels become the `error`, by the metric."""
+        values, self._batches = self._of_all_ranks(module.trainer), {}
+        if "guesses" in values:
+            values["error"] = metrics.losses(metric, values.pop("guesses"), values.pop("labels"))
+        for name, each in sorted(values.items()):
+            mean = each.double().mean().float().to(module.device)
+            module.log(f"{split}_{name}", mean, prog_bar=name == "error")
+
+    def _of_all_ranks(self, trainer: Trainer) -> dict[str, Tensor]:
+        ranks = Ranks.of(trainer)
+        if not (sampler := _sampler(trainer)):
+            gathered = {n: batch for own in ranks.gather(self._batches) for n, batch in own.items()}
+            return _joined([gathered[index] for index in sorted(gathered)])
+        # A sampler repeats examples at the end, to give all ranks equally many.
+        real = len(range(ranks.index, len(sampler.dataset), ranks.count))  # type: ignore[arg-type]
+        own = {name: each[:real] for name, each in _joined(list(self._batches.values())).items()}
+        return _joined(ranks.gather(own))
+
+
+def judged(network: Network, outputs: Tensor, labels: Tensor) -> dict[str, Tensor]:
+    """What `Scores` needs of a batch, to give its error and its loss."""
+    guesses = metrics.guesses(outputs, network.regression)
+    if network.regression:
+        return {"guesses": guesses, "labels": labels, "loss": (guesses - labels).square()}
+    labels = checked(labels, outputs.shape[-1])
+    loss = F.cross_entropy(outputs, labels, reduction="none")
+    return {"guesses": guesses, "labels": labels, "loss": loss}
+
+
+def checked(labels: Tensor, classes: int) -> Tensor:
+    low, high = (int(bound) for bound in labels.aminmax())
+    if low < 0 or high >= classes or labels.is_floating_point():
+        raise DataError(
+            f"Labels must be integers from 0 to {classes - 1}, but these are {labels.dtype} "
+            f"from {low} to {high}. Check the data module's labels and its num_classes."
+        )
+    return labels.long()
+
+
+def _sampler(trainer: Trainer) -> "DistributedSampler[Any] | None":
+    loader = trainer.test_dataloaders if trainer.testing else trainer.val_dataloaders
+    sampler = getattr(loader, "sampler", None)
+    return sampler if isinstance(sampler, DistributedSampler) else None
+
+
+def _joined(batches: list[dict[str, Tensor]]) -> dict[str, Tensor]:
+    names = batches[0] if batches else ()
+    return {name: torch.cat([batch[name] for batch in batches]) for name in names}

@@ -1,0 +1,64 @@
+"""`predict`: a finished model's answers for new files."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from lit_pretrain.errors import require
+from lit_pretrain.inputs import Options, Reader, open_reader
+from lit_pretrain.layers import Network
+from lit_pretrain.runs.files import replacing
+from lit_pretrain.runs.spreadsheet import write_csv
+
+VALUES_AT_ONCE = 2**19
+
+
+def predict(network: Network, data: Path, to: Path, options: Options | None = None) -> int:
+    """Write answers to a .csv file, or the top layer's features to a .npy. Returns their number."""
+    suffix = to.suffix.lower()
+    require(suffix in (".csv", ".npy"), f"{to} must end in .csv for answers, or .npy for features.")
+    require(
+        network.classes or suffix == ".npy",
+        "This run only pretrained, so it gives features and no answers. Use --to FILE.npy.",
+    )
+    require(to.resolve() != data.resolve(), f"{to} is the data itself. Choose another --to.")
+    reader = open_reader(data, options or Options())
+    if suffix == ".npy":
+        return _write_features(network, reader, to)
+    table = answers(network, reader)
+    write_csv(table, to)
+    return len(table)
+
+
+@torch.no_grad()
+def answers(network: Network, reader: Reader) -> pd.DataFrame:
+    outputs = torch.cat([network(inputs) for inputs in _inputs(network, reader)])
+    table = pd.DataFrame({"input": reader.names(network.input_format)})
+    if network.regression:
+        return table.assign(prediction=outputs[:, 0].numpy())
+    probabilities = outputs.softmax(1).numpy()
+    table["prediction"] = np.array(network.classes)[outputs.argmax(1).numpy()]
+    table["probability"] = probabilities.max(1)
+    by_class = pd.DataFrame(probabilities, columns=network.classes).add_prefix("probability_")
+    return pd.concat([table, by_class], axis=1)
+
+
+@torch.no_grad()
+def _write_features(network: Network, reader: Reader, to: Path) -> int:
+    shape = len(reader.names(network.input_format)), int(np.prod(network.feature_shape))
+    with replacing(to) as partial, partial.open("wb") as file:
+        header = {"descr": np.dtype(np.float32).str, "fortran_order": False, "shape": shape}
+        np.lib.format.write_array_header_1_0(file, header)
+        for inputs in _inputs(network, reader):
+            file.write(network.input_to(None, inputs).flatten(1).float().numpy().tobytes())
+    return shape[0]
+
+
+def _inputs(network: Network, reader: Reader) -> Iterator[Tensor]:
+    for batch in reader.read(network.input_format):
+        for part in batch.split(max(1, VALUES_AT_ONCE // batch[0].numel())):
+            yield part / 255 if part.dtype == torch.uint8 else part

@@ -1,0 +1,84 @@
+"""A model as a file that needs nothing of this package."""
+
+import copy
+import io
+import json
+import logging
+import warnings
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors.torch import save as as_safetensors
+
+from lit_pretrain.errors import require
+from lit_pretrain.layers import Network
+from lit_pretrain.runs.files import write_bytes
+
+METADATA = "lit_pretrain.json"
+
+
+def export(network: Network, path: str | Path) -> None:
+    """Write `.onnx`, `.pt2` or `.safetensors`, by the suffix, in single precision."""
+    path, writers = Path(path), {".onnx": _onnx, ".pt2": _pt2, ".safetensors": _safetensors}
+    require(path.suffix.lower() in writers, f"{path} must end in one of {', '.join(writers)}.")
+    write_bytes(path, writers[path.suffix.lower()](copy.deepcopy(network).cpu().float().eval()))
+
+
+def metadata(network: Network) -> dict[str, Any]:
+    """What it takes to prepare the input, and to read the output."""
+    output = "value" if network.regression else "logits" if network.classes else "features"
+    columns = [
+        {"name": column.name, "categories": column.categories or None}
+        for column in network.input_format.inputs
+    ]
+    return {
+        "classes": network.classes,
+        "input_shape": list(network.input_shape),
+        "input": "pixels" if network.input_format.are_pixels else network.input_format.values,
+        "columns": columns,
+        "output": output,
+    }
+
+
+def _program(network: Network) -> torch.export.ExportedProgram:
+    example = torch.zeros(3, *network.input_shape)
+    return torch.export.export(network, (example,), dynamic_shapes=[{0: torch.export.Dim("batch")}])
+
+
+def _pt2(network: Network) -> bytes:
+    program, buffer = _program(network.requires_grad_(False)), io.BytesIO()
+    for node in program.graph.nodes:
+        node.meta.pop("stack_trace", None)  # It holds this machine's paths.
+    torch.export.save(program, buffer, extra_files={METADATA: json.dumps(metadata(network))})
+    return buffer.getvalue()
+
+
+def _onnx(network: Network) -> bytes:
+    require(find_spec("onnxscript"), "ONNX needs the export extra: pip install '.[export]'.")
+    logger = logging.getLogger("torch.onnx")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore"):  # Of torch's own deprecations.
+            program = torch.onnx.export(
+                _program(network), input_names=["input"], output_names=["output"], verbose=False
+            )
+    finally:
+        logger.setLevel(level)
+    assert program is not None
+    for node in program.model.graph:
+        node.metadata_props.clear()  # They hold this machine's paths.
+    program.model.metadata_props.update(_as_text(metadata(network)))
+    content: bytes = program.model_proto.SerializeToString()
+    return content
+
+
+def _safetensors(network: Network) -> bytes:
+    tensors = {name: tensor.contiguous() for name, tensor in network.state_dict().items()}
+    return as_safetensors(tensors, _as_text(metadata(network) | {"network": network.describe()}))
+
+
+def _as_text(entries: dict[str, Any]) -> dict[str, str]:
+    return {key: json.dumps(value) for key, value in entries.items()}

@@ -1,0 +1,95 @@
+"""The plan that `compare` prints before it trains: the data, the models, the time and the disk."""
+
+import math
+import textwrap
+import time
+
+import torch
+
+from lit_pretrain import metrics
+from lit_pretrain.datamodules import Files
+from lit_pretrain.datamodules.cache import cache_folder
+from lit_pretrain.layers import Network
+from lit_pretrain.layers.part import format_shape
+from lit_pretrain.study import process
+from lit_pretrain.study.briefing import Briefing
+from lit_pretrain.study.graph import Graph, Node
+
+# Seconds on one core: to start a worker, to start a stage, and for Lightning and the optimiser in a step.
+WORKER, STAGE, STEP = 10.0, 0.3, 0.002
+# A training step costs about this many forward passes.
+PASSES = 3
+RIVAL_SECONDS_PER_LABEL = 0.01
+
+
+class Outlook:
+    def __init__(self, graph: Graph) -> None:
+        self.graph, self.networks = graph, graph.networks
+
+    def text(self, briefing: Briefing) -> str:
+        design, data = self.graph.design, briefing.data
+        folds = max(map(design.folds_at, design.labels))
+        how = (
+            "cross-validation, and then a refit on all labels"
+            if data.cross_validates
+            else "training"
+        )
+        facts = briefing.facts | {
+            "Metric": f"The error is {metrics.MEANINGS[data.metric]}.",
+            "Network": self._network(),
+            "Methods": f"{', '.join(design.chosen_methods)}, in {folds} folds of {how}.",
+            "Expected": f"{self._time()}. {self._disk(data)}.",
+        }
+        lines = [
+            *(f"{title}: {fact}" for title, fact in facts.items()),
+            *(f"Beware: {w}" for w in briefing.warnings),
+        ]
+        return "\n".join(textwrap.fill(line, 100, subsequent_indent="    ") for line in lines)
+
+    def _network(self) -> str:
+        largest = max(self.networks.values(), key=lambda network: len(network.layers), default=None)
+        layers = largest.layers.items() if largest else ()
+        return (
+            ", ".join(f"{name} ({format_shape(layer.output_shape)})" for name, layer in layers)
+            or "none"
+        )
+
+    def _time(self) -> str:
+        design, nodes = self.graph.design, self.graph.nodes.values()
+        with process.isolated():
+            forward = {key: _seconds_per_example(network) for key, network in self.networks.items()}
+        workers = design.workers or process.usable_workers(design.accelerator)
+        work = sum(self._seconds(node, forward.get(node.procedure.key, 0.0)) for node in nodes)
+        minutes = math.ceil((WORKER + 1.2 * work / workers) / 60)  # A fifth more, for the refit.
+        return f"About {minutes} minute{'s' * (minutes > 1)} on {workers} CPU core{'s' * (workers > 1)}"
+
+    def _seconds(self, node: Node, forward: float) -> float:
+        procedure = node.procedure
+        if procedure.is_rival:
+            return STAGE + RIVAL_SECONDS_PER_LABEL * node.examples
+        if procedure.model["class_path"].endswith("LinearProbe"):
+            return STAGE + node.steps * STEP + 2 * node.examples * forward
+        passes = PASSES if procedure.supervised else PASSES / 2  # One layer learns at a time.
+        return STAGE + node.steps * (STEP + passes * procedure.batch_size * forward)
+
+    def _disk(self, data: Files) -> str:
+        storage = data.survey.storage
+        prepared = math.prod(storage.shape) * storage.dtype.itemsize
+        sizes = {
+            k: sum(t.nbytes for t in n.state_dict().values()) for k, n in self.networks.items()
+        }
+        weights = sum(sizes.get(node.procedure.key, 0) for node in self.graph.nodes.values())
+        return (
+            f"About {math.ceil(1 + weights / 1e6):,} MB for the study, and "
+            f"{math.ceil(prepared / 1e6):,} MB of prepared data in {cache_folder()}"
+        )
+
+
+@torch.no_grad()
+def _seconds_per_example(network: Network, batch: int = 32) -> float:
+    inputs, times = torch.zeros(batch, *network.input_shape), []
+    for _ in range(3):
+        started = time.process_time()
+        network.features(inputs)
+        times.append(time.process_time() - started)
+    return min(times) / batch

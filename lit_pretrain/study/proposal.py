@@ -1,0 +1,130 @@
+"""A study that suits a user's own files, as a config."""
+
+import math
+from importlib.util import find_spec
+from typing import Any
+
+from lit_pretrain.datamodules import Files
+from lit_pretrain.parsing import Config
+
+FOLDS = 5
+FEWEST_UPDATES, FEWEST_EPOCHS, CHECKS = 400, 15, 10
+PRETRAINING_UPDATES = {"dense": 600, "convolutional": 200}
+# The first layer's stride brings its maps down to this size at most.
+LARGEST_MAPS = 32
+SMALLEST_IMAGE = 8
+FILTERS = (32, 64, 96, 96)
+# Images above this size are pretrained on patches.
+LARGEST_WHOLE = 64
+# Of the noise that score matching adds to standardised input.
+NOISE = 0.7
+
+
+def propose(data: Files) -> Config:
+    labelled = len(data.dataset.pool)
+    are_images = len(data.dims) == 3 and min(data.dims[1:]) >= SMALLEST_IMAGE
+    name, stack = ("convolutional", _convolutional(data)) if are_images else ("dense", _dense(data))
+    methods: dict[str, list[Config]] = {
+        "strong-scratch": [{"finetune": "strong"}],
+        "strong-pretrained": [{"pretrain": "unlabelled"}, {"finetune": "strong"}],
+        "random-probe": [{"probe": "linear"}],
+        "probe": [{"pretrain": "unlabelled"}, {"probe": "linear"}],
+    }
+    if data.dataset.source is not None:
+        bottom = {"reinitialise": [next(iter(stack["layers"]))]}
+        methods["reuse"] = [{"pretrain": "source"}, {"finetune": "strong"}]
+        methods["llr"] = [{"pretrain": "source"}, bottom, {"finetune": "strong"}]
+    rivals = {name: [{"rival": kind}] for name, kind in _rivals(data, are_images).items()}
+    return {
+        "labels": ["pool"],
+        "folds": FOLDS,
+        "pretrain_once": data.dataset.source is not None,
+        "networks": {name: stack},
+        "recipes": {"strong": _strong(labelled, are_images), "linear": _linear()},
+        "methods": {name: {"stages": stages} for name, stages in (methods | rivals).items()},
+        "contrasts": [["strong-pretrained", "strong-scratch"]],
+    }
+
+
+def _dense(data: Files) -> Config:
+    def plan(size: int, noise: float) -> Config:
+        layer = _object("Dense", size=size, hidden="NoisyReLU", visible=_gaussian(noise))
+        return _plan(layer, _object("DenoisingScoreMatching", noise=noise), 1e-3, PRETRAINING_UPDATES["dense"])
+
+    is_table = data.input_format.values == "table"  # Its encoding standardises it.
+    return {
+        "preprocessing": [] if is_table else ["Standardisation"],
+        "batch_size": 64,
+        "layers": {"h1": plan(128, NOISE), "h2": plan(64, 1.0)},
+    }
+
+
+def _convolutional(data: Files) -> Config:
+    size = list(data.dims[1:])
+    stride, is_large = math.ceil(max(size) / LARGEST_MAPS), max(size) > LARGEST_WHOLE
+    layers = {}
+    for depth, filters in enumerate(FILTERS):
+        step, kernel = (1, 3) if depth else (stride, max(5, 2 * stride + 1))
+        maps = [math.ceil(side / step) for side in size]
+        # In a photo, what matters may lie anywhere, so the top keeps only each map's maximum.
+        is_top = depth + 1 == len(FILTERS)
+        pool = maps if is_top and is_large else [2 if side >= 6 else 1 for side in maps]
+        visible = "NoisyReLU" if depth else _gaussian(NOISE)
+        layer = _object(
+            "Convolutional", filters=filters, kernel=kernel, stride=step, padding="same",
+            pool=pool, hidden="NoisyReLU", visible=visible,
+        )  # fmt: skip
+        rule = "ContrastiveDivergence" if depth else _object("DenoisingScoreMatching", noise=NOISE)
+        layers[f"conv{depth + 1}"] = plan = _plan(layer, rule, 5e-4 if depth else 1e-3, PRETRAINING_UPDATES["convolutional"])
+        if is_large and (patch := kernel + 5 * step) < min(size):
+            plan["patches"] = {"size": patch, "count": 4}
+        size = [side // window for side, window in zip(maps, pool, strict=True)]
+    preprocessing = [_object("Standardisation", per_channel=True)]
+    return {"preprocessing": preprocessing, "batch_size": 16, "layers": layers}
+
+
+def _plan(layer: Config, rule: Config | str, lr: float, steps: int) -> Config:
+    schedule = {"optimizer": "adam", "lr": lr, "schedule": "linear", "min_steps": steps}
+    return {"layer": layer, "rule": rule, **schedule}
+
+
+def _strong(labelled: int, are_images: bool) -> Config:
+    batch_size = 32 if labelled < 5000 else 128
+    # No flips: a mirrored letter or part may be another one.
+    for_images = {"batch_norm": True, "augmentation": {"rotation": 10, "scale": 0.1, "shift": 0.06}}
+    model = _object(
+        "FineTuner",
+        optimizer=_object("AdamW", lr=0.003, weight_decay=0.1),
+        schedule="one_cycle",
+        **for_images if are_images else {"dropout": 0.1},
+    )
+    updates = max(FEWEST_UPDATES, FEWEST_EPOCHS * labelled // batch_size)
+    return {
+        "model": model,
+        "steps": FEWEST_UPDATES,
+        "epochs": FEWEST_EPOCHS,
+        "batch_size": batch_size,
+        "callbacks": [_object("Rollback", every=updates // CHECKS, unit="batch")],
+    }
+
+
+def _linear() -> Config:
+    model = _object("LinearProbe", optimizer=_object("Adam", lr=0.01), schedule="cosine", l2=0.01)
+    return {"model": model, "steps": FEWEST_UPDATES, "epochs": 5, "batch_size": 64}
+
+
+def _rivals(data: Files, are_images: bool) -> dict[str, str]:
+    linear = "ridge-regression" if data.dataset.regression else "logistic-regression"
+    if not are_images:
+        return {"gradient-boosting": "GradientBoosting", linear: "LinearModel"}
+    if data.input_format.are_pixels and find_spec("timm"):
+        return {"imagenet-probe": "ImageNetProbe"}
+    return {linear: "LinearModel"}
+
+
+def _gaussian(sigma: float) -> Config:
+    return _object("Gaussian", sigma=sigma, energy="denoising")
+
+
+def _object(name: str, **settings: Any) -> Config:
+    return {"class_path": name, "init_args": settings}

@@ -1,0 +1,48 @@
+"""A run folder may come from a stranger, so its config may name only classes that are known."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from jsonargparse import set_parsing_settings
+from jsonargparse._common import parsing_settings
+from pytorch_lightning import Callback, LightningDataModule
+from pytorch_lightning.loggers import Logger
+from torch.optim import Optimizer
+from torch.optim.lr_scheduler import LRScheduler
+
+from lit_pretrain.layers.part import Part, subclasses
+from lit_pretrain.modules import Stage
+from lit_pretrain.rivals import Rival
+from lit_pretrain.rules import Rule
+from lit_pretrain.runs import folder
+
+BASES = (Part, Rule, Stage, Rival, LightningDataModule, Callback, Logger, Optimizer, LRScheduler)
+
+
+def lies_in_a_run(config: Path) -> bool:
+    marks = (folder.IDENTITY, folder.MODEL, folder.RESUME, folder.RESULTS)
+    return config.name == folder.CONFIG and any((config.parent / mark).exists() for mark in marks)
+
+
+@contextmanager
+def known_classes_only() -> Iterator[None]:
+    """The parser imports nothing, and builds only imported subclasses of `BASES`."""
+    before = dict(parsing_settings)  # jsonargparse has no public way to take a setting back.
+    known = [path for base in BASES for kind in subclasses(base) for path in _paths(kind)]
+    set_parsing_settings(import_path_denylist=["*"], import_path_allowlist=known)
+    try:
+        yield
+    finally:
+        parsing_settings.update(before)
+
+
+def _paths(kind: type) -> Iterator[str]:
+    """Its name in its module, and in each package that passes it on."""
+    module = kind.__module__
+    while module:
+        is_importable = all(part.isidentifier() for part in module.split("."))
+        if is_importable and getattr(sys.modules.get(module), kind.__name__, None) is kind:
+            yield f"{module}.{kind.__name__}"
+        module = module.rpartition(".")[0]
