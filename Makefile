@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test kills lint bench
 
 demo: .venv/.base
 	$(BIN)/lit-pretrain compare
 
 test: .venv/.dev
 	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile
+
+kills: .venv/.dev
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q -s tests/processes/test_kills.py -k sigkill --kills 50
 
 # mypy can't follow the package-dir mapping, so it reads the package as a wheel lays it out.
 lint: .venv/.dev
@@ -32,4 +35,5 @@ $(BIN)/python:
 
 .venv/.dev .venv/.bench: .venv/.%: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install -q -e ".[$*]"
+	$(BIN)/pip install -q --no-deps sweeps  # It pins an old NumPy, and runs without it.
 	touch $@

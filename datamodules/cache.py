@@ -17,7 +17,7 @@ from torch import Tensor
 
 from lit_pretrain.errors import DataError
 from lit_pretrain.identity import package_hash
-from lit_pretrain.runs.files import read_json, replacing, write_json
+from lit_pretrain.runs.files import read_json, replacing, write_bytes, write_json
 
 
 def cache_folder() -> Path:
@@ -62,7 +62,19 @@ def remembered(key: object, make: Callable[[], Any]) -> Any:
     return read_json(path)
 
 
+def keep(content: bytes, name: str) -> Path:
+    """A file of that name, in a folder that follows from its content."""
+    path = _folder() / hashlib.sha256(content).hexdigest()[:32] / name
+    if not path.exists():
+        write_bytes(path, content)
+    return path
+
+
 def _path(key: object, suffix: str) -> Path:
+    return _folder() / (hashlib.sha256(repr((key, _readers())).encode()).hexdigest()[:32] + suffix)
+
+
+def _folder() -> Path:
     folder = cache_folder()
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # It holds copies of users' data.
@@ -70,7 +82,7 @@ def _path(key: object, suffix: str) -> Path:
         raise DataError(
             f"Can't create {folder}: {error.strerror}. Set LIT_PRETRAIN_CACHE."
         ) from None
-    return folder / (hashlib.sha256(repr((key, _readers())).encode()).hexdigest()[:32] + suffix)
+    return folder
 
 
 @cache

@@ -6,12 +6,14 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from lit_pretrain.modules import FineTuner, LayerPlan, LinearProbe, Pretrainer
     from lit_pretrain.runs import load
+    from lit_pretrain.study.notebook import Study, compare
 
-__all__ = ["FineTuner", "LayerPlan", "LinearProbe", "Pretrainer", "load"]
+__all__ = ["FineTuner", "LayerPlan", "LinearProbe", "Pretrainer", "Study", "compare", "load"]
+_HOMES = {"load": "runs", "Study": "study.notebook", "compare": "study.notebook"}
 
 
 def __getattr__(name: str) -> Any:
     # Lightning takes seconds to import, and loading a model doesn't need it.
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{'runs' if name == 'load' else 'modules'}"), name)
+    return getattr(import_module(f"{__name__}.{_HOMES.get(name, 'modules')}"), name)

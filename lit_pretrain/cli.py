@@ -13,6 +13,7 @@ from lit_pretrain.identity import import_own
 from lit_pretrain.memory import keep_freed_memory
 
 if TYPE_CHECKING:
+    from lit_pretrain.fitting import Run
     from lit_pretrain.layers import Network
 
 SUMMARIES = {
@@ -20,6 +21,7 @@ SUMMARIES = {
     "validate": "Score a finished run on its validation data.",
     "test": "Score a finished run on its test data.",
     "compare": "Set pretraining against fair controls. With no options: the demo.",
+    "trial": "Pretrain and fine-tune one method of a study, for a sweep.",
     "predict": "Write a finished run's answers, or its features, for new files.",
     "export": "Write a finished run's model as .onnx, .pt2 or .safetensors.",
     "configs": "List the shipped configs, or print one to start from.",
@@ -39,6 +41,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         "validate": partial(_score, "validate", "val"),
         "test": partial(_score, "test", "test"),
         "compare": _compare,
+        "trial": _trial,
         "predict": _predict,
         "export": _export,
         "configs": _configs,
@@ -61,10 +64,13 @@ def main(argv: Sequence[str] | None = None) -> None:
 
 def _fit(arguments: list[str]) -> None:
     from lit_pretrain.fitting import fit
-    from lit_pretrain.parsing import stage_parser
+    from lit_pretrain.parsing import config_name, stage_parser
 
     parser = stage_parser("fit", SUMMARIES["fit"])
-    run = fit(parser, parser.read(arguments), _config_name(arguments, "fit"))
+    _print_run(fit(parser, parser.read(arguments), config_name(arguments) or "fit"))
+
+
+def _print_run(run: "Run") -> None:
     if run.outcome == "helped":
         return
     _print_scores(run.metrics)
@@ -81,13 +87,13 @@ def _fit(arguments: list[str]) -> None:
 def _score(command: str, split: Literal["val", "test"], arguments: list[str]) -> None:
     from jsonargparse import Namespace
 
-    from lit_pretrain.parsing import stage_parser
+    from lit_pretrain.parsing import config_option, stage_parser
     from lit_pretrain.runs import load
     from lit_pretrain.training import evaluate
 
     parser = stage_parser(command, SUMMARIES[command])
     settings = parser.read(arguments)
-    config = Path(_option(arguments, "--config", "-c") or "")
+    config = Path(config_option(arguments))
     beside_config = config.parent if (config.parent / "model.ckpt").is_file() else None
     run = settings.ckpt_path or settings.out or (config.is_file() and beside_config)
     if not run:
@@ -103,20 +109,16 @@ def _score(command: str, split: Literal["val", "test"], arguments: list[str]) ->
 
 
 def _compare(arguments: list[str]) -> None:
-    from lit_pretrain.study import compare, study_parser
-    from lit_pretrain.study.flags import own_files
-    from lit_pretrain.study.proposal import propose
+    from lit_pretrain.study import compare, read_study
 
-    name = _config_name(arguments, "")
-    parser = study_parser(SUMMARIES["compare"])
-    if not name and (own := own_files(arguments)):
-        compare(parser, parser.read(arguments, propose(own)), own.paths["data"].stem)
-        return
-    if not name:
-        has_source = any(argument.startswith("--data.source") for argument in arguments)
-        name = "sample/transfer" if has_source else "sample/compare"
-        arguments = ["--config", name, *arguments]
-    compare(parser, parser.read(arguments), name)
+    compare(*read_study(arguments, "compare", SUMMARIES["compare"]))
+
+
+def _trial(arguments: list[str]) -> None:
+    from lit_pretrain.study import read_study
+    from lit_pretrain.study.trial import trial
+
+    _print_run(trial(*read_study(arguments, "trial", SUMMARIES["trial"])))
 
 
 def _predict(arguments: list[str]) -> None:
@@ -171,18 +173,6 @@ def _configs(arguments: list[str]) -> None:
         return
     for name, path in configs.shipped().items():
         print(f"{name:22}{configs.summary(path)}")
-
-
-def _option(arguments: list[str], *flags: str) -> str | None:
-    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
-    parser.add_argument(*flags, dest="value", nargs="?")
-    value: str | None = parser.parse_known_args(arguments)[0].value
-    return value
-
-
-def _config_name(arguments: list[str], default: str) -> str:
-    name = _option(arguments, "--config", "-c") or default
-    return name if name in configs.shipped() else Path(name).stem
 
 
 def _print_scores(scores: dict[str, float]) -> None:

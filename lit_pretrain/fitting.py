@@ -21,6 +21,7 @@ from lit_pretrain.parsing import Config, Parser, as_yaml
 from lit_pretrain.ranks import Ranks
 from lit_pretrain.runs import checkpoint, folder
 from lit_pretrain.runs.files import read_json, write_json
+from lit_pretrain.tracking import Tracking
 
 
 @dataclass
@@ -55,6 +56,7 @@ def _fit(config: Config, built: Namespace, name: str, ranks: Ranks) -> Run:
     if trainer["fast_dev_run"]:
         training.train(stage, data, trainer | training.SILENT)
         return Run(Path(), "tried")
+    tracking = Tracking(built.wandb, built.tensorboard)
     with ExitStack() as claimed:
 
         def claim() -> tuple[Path, bool, Path | None]:
@@ -66,13 +68,21 @@ def _fit(config: Config, built: Namespace, name: str, ranks: Ranks) -> Run:
         out, is_complete, resume = ranks.on_first(claim)
         if is_complete:
             return Run(out, "complete", ranks.on_first(lambda: read_json(out / folder.METRICS)))
+        trackers = [] if ranks.index else claimed.enter_context(tracking.loggers(out, config))
+        settings = writing_to(out, trainer, built.save_seconds)
+        if trackers:
+            own = settings["logger"] or []
+            settings["logger"] = [*(own if isinstance(own, list) else [own]), *trackers]
         try:
-            training.train(stage, data, writing_to(out, trainer, built.save_seconds), resume)
+            training.train(stage, data, settings, resume)
         except TrainingError:
             if ranks.index == 0:  # Resuming would fail in the same way.
                 (out / folder.RESUME).unlink(missing_ok=True)
             raise
         metrics = {} if ranks.index else _finish(built, out)
+        for logger in stage.trainer.loggers if metrics else ():
+            logger.log_metrics(metrics, stage.global_step)
+            logger.save()
     return Run(out, "resumed" if resume else "finished", metrics)
 
 

@@ -1,7 +1,7 @@
 """From config files and flags to settings and objects, with errors in plain words."""
 
 import re
-from argparse import ArgumentError
+from argparse import ArgumentError, ArgumentParser
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
@@ -23,15 +23,9 @@ Config = dict[str, Any]
 T = TypeVar("T")
 
 COMMAND_ONLY = (
-    "out",
-    "imports",
-    "ckpt_path",
-    "workers",
-    "dask",
-    "reuse",
-    "save_seconds",
-    "plan_only",
-)
+    "out", "imports", "ckpt_path", "workers", "dask", "reuse", "save_seconds", "plan_only",
+    "wandb", "tensorboard", "shared",
+)  # fmt: skip
 TRAINER_DEFAULTS = {"devices": 1, "num_sanity_val_steps": 0, "enable_model_summary": False}
 UNION_NOISE = re.compile(
     r"Does not validate|Subtypes:|Errors:|NoneType|Given value|Problem with given class_path"
@@ -66,6 +60,18 @@ class Parser(LightningArgumentParser):
             help="How long may pass between the saves that a stopped run goes on from.",
         )  # fmt: skip
         parser.add_argument(
+            "--wandb", type=str | None, nargs="?", const="", metavar="PROJECT",
+            help="Log to Weights & Biases.",
+        )  # fmt: skip
+        parser.add_argument(
+            "--tensorboard",
+            type=bool,
+            nargs="?",
+            const=True,
+            default=False,
+            help="Log to TensorBoard.",
+        )
+        parser.add_argument(
             "--import", dest="imports", metavar="MODULE", action="append",
             help="Import a module of your own classes. May be given more than once.",
         )  # fmt: skip
@@ -74,6 +80,7 @@ class Parser(LightningArgumentParser):
     def read(self, arguments: Sequence[str], first: Config | None = None) -> Namespace:
         """The settings of a command line, on top of those of a first config."""
         arguments = shorthand.expand(split_equals(arguments, ("--config", "--import")))
+        arguments = list(map(as_meant, arguments))
         for index, flag in enumerate(arguments[:-1]):
             if flag in ("-c", "--config"):
                 path = configs.find(arguments[index + 1])
@@ -148,6 +155,31 @@ def _simplify(message: str) -> str:
     reasons = [re.sub(r'Parser key "[^"]+":\s*', "", line)[:300] for line in reasons]
     place = f" in {' > '.join(keys)}" if keys else ""
     return f"Bad setting{place}: {'; '.join(dict.fromkeys(filter(None, reasons))) or message}"
+
+
+def config_option(arguments: Sequence[str]) -> str:
+    """What `--config` is set to, if anything."""
+    parser = ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument("--config", "-c", nargs="?")
+    return parser.parse_known_args(arguments)[0].config or ""
+
+
+def config_name(arguments: Sequence[str]) -> str:
+    """A shipped config's name, or a file's without its folder and suffix."""
+    name = config_option(arguments)
+    return name if name in configs.shipped() else Path(name).stem
+
+
+def as_meant(argument: str) -> str:
+    """W&B's agent writes a swept value as Python does: `None` for null, and `64.0` for 64."""
+    is_swept = re.match(
+        r"--(model|trainer|networks|recipes|methods)\.|--data\.(batch_size|labels)=", argument
+    )
+    return (
+        re.sub(r"=(-?\d+)\.0$", r"=\1", re.sub("=None$", "=null", argument))
+        if is_swept
+        else argument
+    )
 
 
 def split_equals(arguments: Sequence[str], flags: tuple[str, ...]) -> list[str]:

@@ -96,12 +96,12 @@ def logits(network: Network, examples: Examples) -> Tensor:
 
 
 def _trainer(settings: dict[str, Any]) -> Trainer:
-    if SLURMEnvironment.detect() and not settings.get("plugins"):
-        # Lightning's own requeueing would write, and later prefer, a checkpoint of its own.
-        settings = settings | {"plugins": [SLURMEnvironment(auto_requeue=False)]}
     try:
+        if SLURMEnvironment.detect() and not settings.get("plugins"):
+            # Lightning's own requeueing would write, and later prefer, a checkpoint of its own.
+            settings = settings | {"plugins": [SLURMEnvironment(auto_requeue=False)]}
         return Trainer(**settings)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, RuntimeError) as error:
         raise MisconfigurationException(error) from None
 
 

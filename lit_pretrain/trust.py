@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import is_dataclass
 from pathlib import Path
 
 from jsonargparse import set_parsing_settings
@@ -30,7 +31,14 @@ def lies_in_a_run(config: Path) -> bool:
 def known_classes_only() -> Iterator[None]:
     """The parser imports nothing, and builds only imported subclasses of `BASES`."""
     before = dict(parsing_settings)  # jsonargparse has no public way to take a setting back.
-    known = [path for base in BASES for kind in subclasses(base) for path in _paths(kind)]
+    kinds = [kind for base in BASES for kind in subclasses(base)]
+    # Settings such as `LayerPlan` are dataclasses, which the parser also finds by their path.
+    modules = {kind.__module__ for kind in kinds} | {
+        n for n in sys.modules if n.startswith("lit_pretrain.")
+    }
+    members = (member for name in modules for member in vars(sys.modules.get(name, sys)).values())
+    kinds += [member for member in members if isinstance(member, type) and is_dataclass(member)]
+    known = [path for kind in kinds for path in _paths(kind)]
     set_parsing_settings(import_path_denylist=["*"], import_path_allowlist=known)
     try:
         yield

@@ -15,12 +15,20 @@ from lit_pretrain.layers import Dense
 from lit_pretrain.modules import FineTuner, LayerPlan, Pretrainer
 
 
+def pytest_addoption(parser):
+    parser.addoption("--kills", type=int, default=8, help="How many runs to kill and resume.")
+
+
 @pytest.fixture(autouse=True, scope="session")
 def own_world(tmp_path_factory):
-    """No test reaches a real mirror, or the user's cache."""
+    """No test reaches a real mirror, W&B or the user's cache."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(datasets.MNIST, "mirrors", [])
         patch.setattr(datasets.STL10, "url", "file:///no/stl10_binary.tar.gz")
+        for name in ("WANDB_CONFIG_DIR", "WANDB_CACHE_DIR", "WANDB_DATA_DIR"):
+            patch.setenv(name, str(tmp_path_factory.mktemp("wandb")))
+        patch.setenv("WANDB_MODE", "offline")
+        patch.setenv("WANDB_ERROR_REPORTING", "false")
         patch.setenv("LIT_PRETRAIN_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
 
@@ -45,6 +53,7 @@ def own_data():
     """The module `user_files/own_data.py`, which a config can then name."""
     with pytest.MonkeyPatch.context() as patch:
         patch.syspath_prepend(Path(__file__).parent / "user_files")
+        patch.syspath_prepend(Path(__file__).parents[1] / "examples")
         yield import_module("own_data")
 
 

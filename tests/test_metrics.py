@@ -10,7 +10,9 @@ def test_the_metrics_are_scikit_learns():
     balanced = metrics.score("balanced_error", guesses, labels)
     assert balanced == pytest.approx(1 - balanced_accuracy_score(labels, guesses))
     values, estimates = torch.randn(2, 40)
-    assert metrics.score("squared_error", estimates, values) == pytest.approx(1 - r2_score(values, estimates))
+    assert metrics.score("squared_error", estimates, values) == pytest.approx(
+        1 - r2_score(values, estimates)
+    )
 
 
 def test_classes_are_uneven_from_half_as_many_again():

@@ -125,15 +125,7 @@ class Arrays(Reader):
         if labels is None:
             return index
         if labels.dtype.kind in "uif":
-            values = labels.astype(float)
-            known = values[~np.isnan(values)]
-            # scikit-learn's mark for no label, unless it is one of two classes or a quantity.
-            if (
-                (known == known.round()).all()
-                and known.min(initial=0) == -1
-                and set(known) != {-1, 1}
-            ):
-                values[values == -1] = np.nan
+            values = without_minus_one(labels.astype(float))
             return index.assign(
                 label=np.where(np.isnan(values), "", labels.astype(str)), value=values
             )
@@ -189,6 +181,15 @@ class Arrays(Reader):
             )
         is_last = channels == last if channels in (first, last) and first != last else last < first
         return images.movedim(3, 1) if is_last else images
+
+
+def without_minus_one(labels: np.ndarray) -> np.ndarray:
+    """−1 is scikit-learn's mark for no label, unless it is one of two classes, or of a quantity."""
+    known = labels[~np.isnan(labels)]
+    is_mark = (
+        (known == known.round()).all() and known.min(initial=0) == -1 and set(known) != {-1, 1}
+    )
+    return np.where(is_mark & (labels == -1), np.nan, labels)
 
 
 def _conformed(images: Tensor, wanted: InputFormat) -> Tensor:

@@ -230,6 +230,8 @@ class Classifier(Stage):
                     add_decay(parameter, self.l1, self.l2)
 
     def on_train_batch_end(self, outputs: Any, batch: Any, batch_idx: int) -> None:
+        if self.trainer.fit_loop.restarting:  # Or the epoch would end without its plateau step.
+            self.trainer.fit_loop.on_iteration_done()
         # Logging costs as much as a small step, so the loss is averaged between entries.
         if self._losses and self.global_step % max(self.trainer.log_every_n_steps, 1) == 0:  # type: ignore[attr-defined]
             self.log("train_loss", torch.stack(self._losses).mean(), prog_bar=True)

@@ -51,7 +51,7 @@ def claim(folder: Path, identity: Identity, config: str) -> Iterator[None]:
     if not folder.is_dir():
         raise RunError(f"{folder} is a file. Give --out a folder.")
     if (folder / IDENTITY).exists():
-        _stored_identity(folder)
+        stored_identity(folder)
     elif any(p.name[0] != "." for p in folder.iterdir()):
         raise RunError(f"{folder} holds other files. Give --out a new or an empty folder.")
     lock = FileLock(folder / LOCK)
@@ -81,7 +81,7 @@ def is_complete(folder: Path) -> bool:
     return (folder / MODEL).exists() or (folder / SUMMARY).exists()
 
 
-def _stored_identity(folder: Path) -> Identity:
+def stored_identity(folder: Path) -> Identity:
     stored = read_json(folder / IDENTITY)
     if not isinstance(stored, dict) or not isinstance(stored.get("format"), int):
         raise RunError(f"{folder / IDENTITY} isn't lit-pretrain's. Choose another --out.")
@@ -90,7 +90,7 @@ def _stored_identity(folder: Path) -> Identity:
 
 
 def _check_identity(folder: Path, identity: Identity) -> None:
-    stored = _stored_identity(folder)
+    stored = stored_identity(folder)
     for part, value in identity.items():
         # Finished work stays finished under newer code, but none is continued by it.
         if stored.get(part) != value and not (part == "code" and is_complete(folder)):

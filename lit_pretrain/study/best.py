@@ -15,18 +15,17 @@ BEST = "best"
 def write_best(
     node: Node, scores: dict[str, float], graph: Graph, store: Store, study: Path
 ) -> None:
-    out, config = study / BEST, fit_config(node, graph, store)
+    start = node.parent and store.path(node.parent.key, node.parent_weights).resolve()
+    share = store.record(node.key).get("share")
+    out, config = study / BEST, fit_config(node, graph.config["data"], start, share)
     folder.describe(out, {"config": identity.config_hash(config)}, as_yaml(config))
     write_json(out / folder.METRICS, scores)
     checkpoint.write(store.weights(node.key, "best"), out / checkpoint.MODEL)
 
 
-def fit_config(node: Node, graph: Graph, store: Store) -> Config:
-    """The config with which `fit` repeats a stage of a single-task study."""
-    procedure, draw, data = node.procedure, node.draw, graph.config["data"]
-    if node.refits:
-        procedure = procedure.refitted(store.record(node.key)["share"])
-    start = node.parent and store.path(node.parent.key, node.parent_weights).resolve()
+def fit_config(node: Node, data: Config, start: Path | None, share: float | None = None) -> Config:
+    """The config with which `fit` repeats a stage of a single-task study, or its refit."""
+    procedure, draw = node.procedure.refitted(share) if share else node.procedure, node.draw
     settings = {
         "labels": "all" if node.refits else draw.labels,
         "earlier_labels": draw.earlier_labels,

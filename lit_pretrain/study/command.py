@@ -14,7 +14,7 @@ from lit_pretrain.parsing import Parser, as_yaml
 from lit_pretrain.runs import folder
 from lit_pretrain.runs.files import write_bytes, write_text
 from lit_pretrain.runs.spreadsheet import write_csv
-from lit_pretrain.study import results, verdict
+from lit_pretrain.study import results, typeset, verdict
 from lit_pretrain.study.best import BEST, write_best
 from lit_pretrain.study.briefing import Briefing
 from lit_pretrain.study.design import Design
@@ -25,13 +25,15 @@ from lit_pretrain.study.rehearsal import rehearse
 from lit_pretrain.study.report import write_report
 from lit_pretrain.study.scheduler import Scheduler
 from lit_pretrain.study.store import Store
+from lit_pretrain.tracking import Tracking, log_study
 
 REPORT = "report.html"
 EXAMPLES = "examples.png"
 
 
-def compare(parser: Parser, settings: Namespace, name: str) -> None:
-    graph = plan(parser, settings)
+def compare(parser: Parser, settings: Namespace, name: str) -> Path:
+    """Runs the study, unless it is complete, and returns its folder."""
+    tracking, graph = Tracking(settings.wandb, settings.tensorboard), plan(parser, settings)
     hashes = {
         "config": identity.config_hash(graph.config),
         "data": graph.data_hash(),
@@ -42,17 +44,19 @@ def compare(parser: Parser, settings: Namespace, name: str) -> None:
         if folder.is_complete(out):
             print((out / folder.SUMMARY).read_text(encoding="utf-8"))
             print(f"\nThe study in {out} is already complete.")
-            return
+            return out
         if isinstance(graph.design.data, Files):
             _print_plan(graph, Briefing(graph.design.data), out)
         if settings.plan_only:
             print(f"To run it: lit-pretrain compare --config {out / folder.CONFIG} --out {out}")
-            return
+            return out
         print(
             f"Models to train: {len(graph.cells):,}. To go on after a stop, add --out {out}",
             flush=True,
         )
-        findings = run(graph, out, settings.save_seconds)
+        with tracking.loggers(out, graph.config) as loggers:
+            findings = run(graph, out, settings.save_seconds)
+            log_study(loggers, findings.table, summary(findings), out / REPORT)
     print(f"\n{summary(findings)}\n\nReport: {out / REPORT}")
     if (out / BEST).exists():
         print(f"Best model: {out / BEST}")
@@ -61,10 +65,18 @@ def compare(parser: Parser, settings: Namespace, name: str) -> None:
             f"{len(failed)} of {len(graph.cells)} models failed: see {folder.RESULTS}. "
             f"The first was {failed[0].cell.method}: {failed[0].failure}"
         )
+    return out
 
 
 def plan(parser: Parser, settings: Namespace) -> Graph:
     """The study's graph, once every network has been built on its data."""
+    graph = expand(parser, settings)
+    graph.networks = rehearse(graph)
+    return graph
+
+
+def expand(parser: Parser, settings: Namespace, code: str = "") -> Graph:
+    """The graph, with the keys that it has under this code or had under an earlier one's hash."""
     built, config = parser.build(settings), parser.plain(settings)
     if isinstance(built.data, Files):
         require(
@@ -74,20 +86,20 @@ def plan(parser: Parser, settings: Namespace) -> Graph:
         if isinstance(built.folds, int):
             built.data.folds = config["data"]["init_args"]["folds"] = built.folds
     design = Design(**{field.name: getattr(built, field.name) for field in fields(Design)})
-    graph = Graph(design, config, settings.seed_everything)
-    graph.networks = rehearse(graph)
-    return graph
+    return Graph(design, config, settings.seed_everything, code)
 
 
 def run(graph: Graph, out: Path, save_seconds: float = SECONDS_BETWEEN_SAVES) -> Findings:
     store = Store(out)
     for other in map(Store, graph.design.reuse or ()):
         require(other.folder.is_dir(), f"{other.folder.parent} holds no finished stage to reuse.")
-        store.copy_from(other, graph.nodes)
+        store.copy_from(other, graph.nodes.values())
     scheduler = Scheduler(graph, store, save_seconds)
     scheduler.run()
     findings = Findings(graph, results.gather(graph, store, scheduler.failures))
     write_csv(findings.table, out / folder.RESULTS)
+    for suffix, write in ((".md", typeset.markdown), (".tex", typeset.latex)):
+        write_text(out / f"table{suffix}", write(verdict.error_table(findings), "Test error (%)"))
     write_report(findings, store, out / REPORT)
     single_task = graph.design.transitions is None
     if single_task:

@@ -81,10 +81,10 @@ class Graph:
         networks: Untrained, by the key of their procedure, once the study has been rehearsed.
     """
 
-    def __init__(self, design: Design, config: Config, seed: int) -> None:
+    def __init__(self, design: Design, config: Config, seed: int, code: str = "") -> None:
         self.design, self.config, self.seed = design, config, seed
         self.bank = DataBank(design.data)
-        self.code = identity.code_hash(
+        self.code = code or identity.code_hash(
             {k: config[k] for k in ("data", "networks", "recipes", "methods")}
         )
         self.nodes: dict[str, Node] = {}

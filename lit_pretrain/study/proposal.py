@@ -49,7 +49,12 @@ def propose(data: Files) -> Config:
 def _dense(data: Files) -> Config:
     def plan(size: int, noise: float) -> Config:
         layer = _object("Dense", size=size, hidden="NoisyReLU", visible=_gaussian(noise))
-        return _plan(layer, _object("DenoisingScoreMatching", noise=noise), 1e-3, PRETRAINING_UPDATES["dense"])
+        return _plan(
+            layer,
+            _object("DenoisingScoreMatching", noise=noise),
+            1e-3,
+            PRETRAINING_UPDATES["dense"],
+        )
 
     is_table = data.input_format.values == "table"  # Its encoding standardises it.
     return {
@@ -75,7 +80,9 @@ def _convolutional(data: Files) -> Config:
             pool=pool, hidden="NoisyReLU", visible=visible,
         )  # fmt: skip
         rule = "ContrastiveDivergence" if depth else _object("DenoisingScoreMatching", noise=NOISE)
-        layers[f"conv{depth + 1}"] = plan = _plan(layer, rule, 5e-4 if depth else 1e-3, PRETRAINING_UPDATES["convolutional"])
+        layers[f"conv{depth + 1}"] = plan = _plan(
+            layer, rule, 5e-4 if depth else 1e-3, PRETRAINING_UPDATES["convolutional"]
+        )
         if is_large and (patch := kernel + 5 * step) < min(size):
             plan["patches"] = {"size": patch, "count": 4}
         size = [side // window for side, window in zip(maps, pool, strict=True)]

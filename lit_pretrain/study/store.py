@@ -8,6 +8,7 @@ from typing import Any
 from lit_pretrain.runs import checkpoint
 from lit_pretrain.runs.files import replacing
 from lit_pretrain.runs.folder import STAGES
+from lit_pretrain.study.graph import Node
 from lit_pretrain.study.worker import Outcome, Version
 
 
@@ -38,11 +39,14 @@ class Store:
         record = {"format": checkpoint.FORMAT, **outcome.record}
         checkpoint.write(record, self._record_path(outcome.key))
 
-    def copy_from(self, other: "Store", keys: Iterable[str]) -> None:
+    def copy_from(self, other: "Store", nodes: Iterable[Node]) -> None:
         """Take the stages that the other has finished, unless it has discarded their weights."""
-        for key in keys:
-            files = list(other.folder.glob(f"{key}.*.ckpt"))
-            if files and other.is_done(key) and not self.is_done(key):
+        for node in nodes:
+            key, files = node.key, list(other.folder.glob(f"{node.key}.*.ckpt"))
+            has_enough = (
+                bool(files) or node.procedure.is_rival or (node.task.target and not node.children)
+            )
+            if has_enough and other.is_done(key) and not self.is_done(key):
                 for path in (*files, other._record_path(key)):
                     with replacing(self.folder / path.name) as partial:
                         shutil.copyfile(path, partial)

@@ -52,13 +52,19 @@ def headlines(findings: Findings) -> list[str]:
 
 def remarks(findings: Findings) -> list[str]:
     """What else decides how much the headlines are worth."""
+    stated = {(h.arm.name, h.control.name) for h in findings.headlines}
+    largest = (e for e in findings.effects if e.arm.labels == findings.budgets[-1])
+    asked = [e for e in largest if findings.are_contrasted(e.arm, e.control)]
     asked = [
         e
-        for e in findings.effects
-        if findings.briefing and findings.is_transfer and findings.are_contrasted(e.arm, e.control)
+        for e in asked
+        if (e.arm.name, e.control.name) not in stated and not findings.design.transitions
     ]
     sentences = [
-        *(f"{e.arm.name} against {e.control.name}: {e.gain.verdict}. {explain(e)}" for e in asked),
+        *(
+            f"{e.arm.name} against {e.control.name}, with {e.arm.labels:,} labels: {e.gain.verdict}. {explain(e)}"
+            for e in asked
+        ),
         _rival(findings),
         _baseline(findings),
     ]

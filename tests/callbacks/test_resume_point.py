@@ -1,13 +1,17 @@
+import resource
+import signal
 from functools import partial
+from importlib import import_module
 
 import pytest
+import torch
 from pytorch_lightning.callbacks import ModelCheckpoint
 from torch.optim import lr_scheduler
 
 import lit_pretrain
 from lit_pretrain.callbacks import MomentumRamp, Reinitialisation, Rollback
 from lit_pretrain.callbacks.resume_point import ResumePoint
-from lit_pretrain.errors import RunError
+from lit_pretrain.errors import RunError, Stopped
 from lit_pretrain.layers import Dense, Gaussian, Standardisation
 from lit_pretrain.modules import Augmentation, LayerPlan, LinearProbe, Pretrainer
 from lit_pretrain.rules import DenoisingScoreMatching, MarginalisedDenoising
@@ -17,6 +21,10 @@ class Crash(Exception):
     pass
 
 
+def place(stage):
+    return stage.current_epoch, stage.trainer.fit_loop.batch_idx
+
+
 @pytest.fixture
 def last(tmp_path):
     return tmp_path / "last.ckpt"
@@ -24,9 +32,9 @@ def last(tmp_path):
 
 @pytest.fixture
 def crash_in(watch):
-    def make(epoch):
+    def make(epoch, batch=0):
         def crash(stage):
-            if stage.current_epoch == epoch:
+            if place(stage) == (epoch, batch):
                 raise Crash
 
         return watch("on_train_batch_end", crash)
@@ -36,18 +44,22 @@ def crash_in(watch):
 
 @pytest.fixture
 def resumes_exactly(toy, train, watch, same, last, crash_in):
-    """Whether a run that crashes in an epoch ends as if it hadn't, and repeats no earlier one."""
+    """Whether a run that crashes in an epoch ends as if it hadn't, and repeats no saved step."""
 
     def check(make, epoch, **trainer):
+        batches = [n for n in range(3) if not 0 < trainer.get("max_steps", 0) <= 3 * epoch + n]
+        return all(crashing(make, epoch, batch, **trainer) for batch in batches)
+
+    def crashing(make, epoch, batch, **trainer):
         whole, *callbacks = make()
         train(whole, toy(), *callbacks, **trainer)
         stage, *callbacks = make()
         with pytest.raises(Crash):
-            train(stage, toy(), *callbacks, crash_in(epoch), ResumePoint(last, 0), **trainer)
+            train(stage, toy(), *callbacks, crash_in(epoch, batch), ResumePoint(last, 0), **trainer)
         stage, *callbacks = make()
-        epochs = watch("on_train_batch_end", lambda stage: stage.current_epoch)
+        epochs = watch("on_train_batch_end", place)
         train(stage, toy(), *callbacks, epochs, resume=last, **trainer)
-        return epochs.seen[0] == epoch and same(stage, whole)
+        return epochs.seen[0] == (epoch, batch) and same(stage, whole)
 
     return check
 
@@ -125,3 +137,51 @@ def test_the_checkpoint_of_another_network_is_refused(classifier, toy, train, la
     train(classifier(), toy(), ResumePoint(last, 0))
     with pytest.raises(RunError, match="another network"):
         train(classifier(layers={"h1": Dense(3)}), toy(), resume=last)
+
+
+def test_a_rules_own_state_parameters_and_global_noise_resume(resumes_exactly, own_data):
+    def make():
+        torch.manual_seed(0)
+        return [Pretrainer({"h1": LayerPlan(Dense(4), import_module("own_parts").Chained(), 3)})]
+
+    assert resumes_exactly(make, 1)
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+@pytest.mark.parametrize("step", [4, 6])
+def test_a_signal_finishes_the_step_saves_and_stops(
+    classifier, toy, train, watch, same, last, number, step
+):
+    def send(stage):
+        if stage.global_step == step - 1:
+            signal.raise_signal(number)
+
+    handler = signal.getsignal(number)
+    with pytest.raises(Stopped) as stop:
+        train(
+            classifier(),
+            toy(),
+            watch("on_train_batch_start", send),
+            ResumePoint(last),
+            max_epochs=3,
+        )
+    assert stop.value.status == 128 + number and signal.getsignal(number) == handler
+    assert torch.load(last)["global_step"] == step
+    assert same(
+        train(classifier(), toy(), resume=last, max_epochs=3),
+        train(classifier(), toy(), max_epochs=3),
+    )
+
+
+def test_a_full_disk_is_named_and_leaves_the_last_save_whole(classifier, toy, train, watch, last):
+    def fill(stage):
+        if stage.global_step == 2:
+            resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
+
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    try:
+        with pytest.raises(RunError, match=r"Can't write .*last.ckpt: File too large"):
+            train(classifier(), toy(), watch("on_train_batch_end", fill), ResumePoint(last, 0))
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert list(last.parent.iterdir()) == [last] and torch.load(last)["global_step"] == 1

@@ -12,7 +12,11 @@ from lit_pretrain import configs
 from lit_pretrain.datamodules import MNIST, STL10, Dataset, Examples, Sample
 from lit_pretrain.study import command as study_command
 
-SHIPPED = {name: yaml.safe_load(path.read_bytes()) for name, path in configs.shipped().items()}
+SHIPPED = {
+    name: yaml.safe_load(path.read_bytes())
+    for name, path in configs.shipped().items()
+    if not name.startswith("sweeps/")
+}
 STUDIES = [name for name, config in SHIPPED.items() if "methods" in config]
 FINETUNES = [name for name in SHIPPED if name.endswith("finetune")]
 OTHER_FITS = [name for name in SHIPPED if name not in STUDIES + FINETUNES]

@@ -79,16 +79,29 @@ def test_twelve_bits_in_sixteen_keep_all_their_shades(tmp_path):
 
 
 def test_mixed_sizes_and_modes_share_the_typical_size(tmp_path):
-    for name, size, mode in (("a", (640, 480), "L"), ("b", (640, 480), "L"), ("c", (30, 99), "RGB")):
+    for name, size, mode in (
+        ("a", (640, 480), "L"),
+        ("b", (640, 480), "L"),
+        ("c", (30, 99), "RGB"),
+    ):
         Image.new(mode, size, "red").save(tmp_path / f"{name}.png")
     wanted, found = read(tmp_path)
-    assert wanted.shape == (3, 96, 128) and found[:, :, 0, 0].tolist() == [[76] * 3] * 2 + [[255, 0, 0]]
+    assert wanted.shape == (3, 96, 128) and found[:, :, 0, 0].tolist() == [[76] * 3] * 2 + [
+        [255, 0, 0]
+    ]
 
 
 def test_names_and_classes_are_the_users_own_without_hidden_or_system_files(tmp_path):
     apart = unicodedata.normalize("NFD", "fêlé")
     tree(tmp_path, f"{apart}/part 1.PNG", "ok/deep/b.png", "loose.png", "Unlabeled/c.png")
-    tree(tmp_path, "ok/._b.png", ".ipynb_checkpoints/x.png", "__MACOSX/ok/b.png", "ok/Thumbs.db", "notes.txt")
+    tree(
+        tmp_path,
+        "ok/._b.png",
+        ".ipynb_checkpoints/x.png",
+        "__MACOSX/ok/b.png",
+        "ok/Thumbs.db",
+        "notes.txt",
+    )
     (tmp_path / "ok/loop").symlink_to(tmp_path)
     reader = open_reader(tmp_path, Options())
     assert dict(zip(reader.names(None), reader.index().label, strict=True)) == {
@@ -129,7 +142,9 @@ def test_a_corrupt_image_is_named(tmp_path, kept):
 
 def test_an_image_past_the_limit_is_refused_from_its_header(tmp_path):
     (tmp_path / "huge.pgm").write_bytes(b"P5 10000 10000 255\n")
-    with pytest.raises(DataError, match=f"huge.pgm has over {decoding.MOST_PIXELS // 10**6} million"):
+    with pytest.raises(
+        DataError, match=f"huge.pgm has over {decoding.MOST_PIXELS // 10**6} million"
+    ):
         read(tmp_path)
 
 

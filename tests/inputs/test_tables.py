@@ -24,7 +24,10 @@ FORMS = {
     "clean": CLEAN.encode(),
     "semicolons and decimal commas": EUROPEAN.encode(),
     "thousands": EUROPEAN.replace("1234,5", "1.234,5").replace("-3", "−3").encode(),
-    "ornaments": CLEAN.replace("1234.5", '"$1,234.50"').replace("0.25", "25%").replace("-3.0", "(3)").encode(),
+    "ornaments": CLEAN.replace("1234.5", '"$1,234.50"')
+    .replace("0.25", "25%")
+    .replace("-3.0", "(3)")
+    .encode(),
     "spaced thousands": EUROPEAN.replace("1234,5", "1\u00a0234,5 €").encode(),
     "byte order mark": CLEAN.encode("utf-8-sig"),
     "windows": EUROPEAN.replace("\n", "\r\n").encode("cp1252"),
@@ -34,7 +37,9 @@ FORMS = {
     "blank rows": CLEAN.replace("ok\n", "ok\n\n,,,\n  \n").encode() + b",,,\n\n",
     "index": FRAME.to_csv().encode(),
     "missing marks": FRAME.to_csv(index=False, na_rep="NA").encode(),
-    "spaces and case": CLEAN.replace("count,label", " count , Label").replace("Århus,3", " ÅRHUS , 3").encode(),
+    "spaces and case": CLEAN.replace("count,label", " count , Label")
+    .replace("Århus,3", " ÅRHUS , 3")
+    .encode(),
     "trailing delimiter": CLEAN.replace("\n", ",\n").encode(),
 }
 
@@ -71,7 +76,12 @@ def test_every_way_of_saving_gives_the_same_table(table, name):
 
 
 def test_parquet_and_compressed_files_give_it_too(table):
-    check_clean(table(FRAME.astype({"town": "category"}).iloc[[0, 1, 2, 3]].to_parquet(index=True), "t.PARQUET"))
+    check_clean(
+        table(
+            FRAME.astype({"town": "category"}).iloc[[0, 1, 2, 3]].to_parquet(index=True),
+            "t.PARQUET",
+        )
+    )
     check_clean(table(gzip.compress(CLEAN.encode()), "t.csv.gz"))
 
 
@@ -81,7 +91,9 @@ def test_a_file_is_read_in_parts_and_a_late_fault_has_its_row(table, monkeypatch
     reader = table(frame)
     assert len(list(reader.sheet.batches())) > 5
     np.testing.assert_array_equal(values(reader)[:, 0], frame.a)
-    with pytest.raises(DataError, match="column a holds numbers, but row 251 below the header has '62.5 kg'"):
+    with pytest.raises(
+        DataError, match=r"column a holds numbers, but row 251 below the header has '62.5 kg'"
+    ):
         values(table(frame.to_csv(index=False).replace("\n62.5,", "\n62.5 kg,")))
 
 
@@ -94,7 +106,9 @@ def test_a_mark_that_could_be_either_is_asked_about(table, text):
 
 
 def test_another_column_may_settle_the_mark(table):
-    np.testing.assert_array_equal(values(table("a;b;label\n1.234;0,5;x\n2.500;1;y\n")), [[1234, 0.5], [2500, 1]])
+    np.testing.assert_array_equal(
+        values(table("a;b;label\n1.234;0,5;x\n2.500;1;y\n")), [[1234, 0.5], [2500, 1]]
+    )
 
 
 def test_each_column_gets_its_role(table):
@@ -130,7 +144,7 @@ def test_new_rows_are_matched_by_name_and_may_hold_new_categories(table):
     wanted = proposed(table(CLEAN))
     new = table("Count;extra;town;weight\n7;x;Oslo;\n8;y;århus;2,5\n")
     np.testing.assert_array_equal(values(new, wanted), [[np.nan, -1, 7], [2.5, 1, 8]])
-    with pytest.raises(DataError, match="has no column named town. It has: weight, count"):
+    with pytest.raises(DataError, match=r"has no column named town. It has: weight, count"):
         values(table("weight,count\n1,2\n"), wanted)
 
 

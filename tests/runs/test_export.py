@@ -43,7 +43,9 @@ def convolutional():
         "conv2": Convolutional(16, 5, padding="full", pool=2, pooling="average"),
     }
     steps = [Standardisation(per_channel=True), PatchWhitening(3)]
-    return Network.for_format(InputFormat((3, 9, 12), "bytes"), layers, steps), torch.rand(70, 3, 9, 12)
+    return Network.for_format(InputFormat((3, 9, 12), "bytes"), layers, steps), torch.rand(
+        70, 3, 9, 12
+    )
 
 
 def dense():
@@ -106,8 +108,12 @@ def test_no_export_holds_a_path_of_this_machine(exported):
 
 def test_the_docs_recipe_gives_predicts_answers(exported, command, capsys):
     docs = (Path(__file__).parents[2] / "docs/deployment.md").read_text(encoding="utf-8")
-    [recipe] = [code for code in re.findall(r"```python\n(.*?)```", docs, re.S) if "onnxruntime" in code]
-    Image.fromarray(np.random.default_rng(0).integers(256, size=(50, 40, 4), dtype=np.uint8)).save("photo.png")
+    [recipe] = [
+        code for code in re.findall(r"```python\n(.*?)```", docs, re.S) if "onnxruntime" in code
+    ]
+    Image.fromarray(np.random.default_rng(0).integers(256, size=(50, 40, 4), dtype=np.uint8)).save(
+        "photo.png"
+    )
     model = exported[0] / "convolutional.ckpt"
     Path("model.onnx").write_bytes(model.with_suffix(".onnx").read_bytes())
     assert command("predict", model, "--data=photo.png", "--to=answers.csv").status == 0
@@ -119,5 +125,8 @@ def test_the_docs_recipe_gives_predicts_answers(exported, command, capsys):
 
 def test_the_suffix_chooses_the_format(exported, command):
     model = exported[0] / "dense.ckpt"
-    assert command("export", model, "--to=m.safetensors").status == 0 and Path("m.safetensors").exists()
+    assert (
+        command("export", model, "--to=m.safetensors").status == 0
+        and Path("m.safetensors").exists()
+    )
     assert "must end in one of" in command("export", model, "--to=m.h5").err

@@ -2,7 +2,6 @@
 
 import re
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -49,9 +48,24 @@ def test_a_table_gets_a_plan_a_verdict_and_a_model_that_predicts(study, command)
     table["label"] = np.where(table.x0 + table.x1 > 0, "=bad()", "<b>fêlé")
     table.loc[120:, "label"] = None
     run = study(table)
-    for fact in ("120 labelled, 30 unlabelled", "Left out, as IDs: ref", "Categories: site (2)", "Expected: About", "The best rival", "Each of the 120 labels is tested once", "assume independent examples"):
+    for fact in (
+        "120 labelled, 30 unlabelled",
+        "Left out, as IDs: ref",
+        "Categories: site (2)",
+        "Expected: About",
+        "The best rival",
+        "Each of the 120 labels is tested once",
+        "assume independent examples",
+    ):
         assert fact in run.text
-    assert set(run.errors.index) == {"strong-scratch", "strong-pretrained", "probe", "random-probe", "gradient-boosting", "logistic-regression"}
+    assert set(run.errors.index) == {
+        "strong-scratch",
+        "strong-pretrained",
+        "probe",
+        "random-probe",
+        "gradient-boosting",
+        "logistic-regression",
+    }
     assert run.errors["logistic-regression"] < 0.15 and run.errors["strong-scratch"] < 0.4
     assert "<b>fêlé" not in run.page and "&lt;b&gt;fêlé" in run.page
     assert sum(map(int, re.findall(r"<small>\d+ of (\d+)</small>", run.page))) == 120
@@ -62,7 +76,13 @@ def test_a_table_gets_a_plan_a_verdict_and_a_model_that_predicts(study, command)
     table.drop(columns="label").iloc[:, ::-1].to_csv("new.csv", sep=";", decimal=",", index=False)
     assert command("predict", "study/best", "--data=new.csv", "--to=answers.csv").status == 0
     answers = pd.read_csv("answers.csv")
-    assert list(answers) == ["input", "prediction", "probability", "probability_<b>fêlé", "probability_=bad()"]
+    assert list(answers) == [
+        "input",
+        "prediction",
+        "probability",
+        "probability_<b>fêlé",
+        "probability_=bad()",
+    ]
     assert answers.input[7] == "'=R7" and set(answers.prediction) == {"'=bad()", "<b>fêlé"}
     raw = torch.tensor(table.iloc[:, :10].assign(site=np.arange(150) % 2).to_numpy()).float()
     expected = lit_pretrain.load("study/best")(raw).softmax(1).detach()
@@ -89,14 +109,20 @@ def test_an_id_that_sorts_the_label_is_left_out(study, name):
 def test_a_column_that_gives_the_label_away_is_flagged_in_the_plan_and_the_verdict(study):
     label = np.resize([0, 1], 90)
     run = study(noise(90).assign(refund=label * 10 + noise(90, 1).x0, label=label), FEW)
-    assert run.text.count("The column refund alone predicts") == 2 and "column x0 alone" not in run.text
+    assert (
+        run.text.count("The column refund alone predicts") == 2
+        and "column x0 alone" not in run.text
+    )
     assert "The column refund alone predicts" in run.page
 
 
 def test_with_nineteen_in_twenty_of_one_class_noise_scores_as_chance(study):
     run = study(noise(400).assign(label=["rare"] * 20 + ["usual"] * 380), FEW)
     assert run.errors.min() > 0.3 and "The error is balanced" in run.text
-    assert "usual (95.0% of the labels), has 50.00% test error. Our best model isn't clearly" in run.text
+    assert (
+        "usual (95.0% of the labels), has 50.00% test error. Our best model isn't clearly"
+        in run.text
+    )
 
 
 def test_a_rare_class_that_can_be_told_is_found(study):
@@ -108,12 +134,19 @@ def test_a_rare_class_that_can_be_told_is_found(study):
 def test_a_quantity_gets_a_linear_head_and_answers_in_its_own_units(study, command):
     table = noise(150)
     table["price"] = 1000 + 50 * (table.x0 + table.x1)
-    run = study(table, "--label=price", "--methods=[strong-scratch, probe, ridge-regression]", "--recipes.strong.steps=100")
+    run = study(
+        table,
+        "--label=price",
+        "--methods=[strong-scratch, probe, ridge-regression]",
+        "--recipes.strong.steps=100",
+    )
     assert run.errors["ridge-regression"] < 0.01 and run.errors["strong-scratch"] < 0.3
     assert "1 − R²" in run.text and 'id="classes"' not in run.page
     command("predict", "study/best", "--data=data.csv", "--to=answers.csv")
     answers = pd.read_csv("answers.csv")
-    assert list(answers) == ["input", "prediction"] and (answers.prediction - table.price).std() < 35
+    assert (
+        list(answers) == ["input", "prediction"] and (answers.prediction - table.price).std() < 35
+    )
 
 
 @pytest.fixture
@@ -147,7 +180,9 @@ def test_without_timm_the_verdict_says_what_was_not_tried(study, photos, monkeyp
     assert "ImageNet backbone is usually stronger" in run.text and "ImageNet backbone" in run.page
 
 
-def test_the_plan_alone_saves_a_config_without_flips_that_pretrains_large_images_on_patches(study, photos):
+def test_the_plan_alone_saves_a_config_without_flips_that_pretrains_large_images_on_patches(
+    study, photos
+):
     run = study(photos, "--image-size=128", "--plan-only")
     config = yaml.safe_load(Path("study/config.yaml").read_text())
     assert "To run it" in run.text and not Path("study/stages").exists()
@@ -157,10 +192,16 @@ def test_the_plan_alone_saves_a_config_without_flips_that_pretrains_large_images
 
 def test_fine_tuning_on_another_file_keeps_the_pretrained_runs_categories(command):
     noise(60).assign(site=np.resize(["a", "b", "c"], 60)).to_csv("many.csv", index=False)
-    noise(60, 1).assign(site=np.resize(["c", "z"], 60), label=np.resize([0, 1], 60)).to_csv("few.csv", index=False)
+    noise(60, 1).assign(site=np.resize(["c", "z"], 60), label=np.resize([0, 1], 60)).to_csv(
+        "few.csv", index=False
+    )
     layer = {"class_path": "Dense", "init_args": {"size": 4, "visible": "Gaussian"}}
-    pretrain = {"model": {"class_path": "Pretrainer", "init_args": {"layers": {"h1": {"layer": layer}}}}}
-    assert (run := command("fit", pretrain, "--data", "many.csv", "--out=first")).status == 0, run.err
+    pretrain = {
+        "model": {"class_path": "Pretrainer", "init_args": {"layers": {"h1": {"layer": layer}}}}
+    }
+    assert (run := command("fit", pretrain, "--data", "many.csv", "--out=first")).status == 0, (
+        run.err
+    )
     tune = "--model=FineTuner", "--model.pretrained=first", "--trainer.max_epochs=1"
     assert (run := command("fit", *tune, "--data", "few.csv", "--out=second")).status == 0, run.err
     assert lit_pretrain.load("second").input_format.inputs[-1].categories == ["a", "b", "c"]
@@ -168,4 +209,6 @@ def test_fine_tuning_on_another_file_keeps_the_pretrained_runs_categories(comman
     assert command("predict", "first", "--data=few.csv", "--to=features.npy").status == 0
     assert np.load("features.npy").shape == (60, 4)
     assert "gives features" in command("predict", "first", "--data=few.csv", "--to=x.csv").err
-    assert "is the data itself" in command("predict", "second", "--data=few.csv", "--to=few.csv").err
+    assert (
+        "is the data itself" in command("predict", "second", "--data=few.csv", "--to=few.csv").err
+    )

@@ -66,7 +66,9 @@ def test_examples_of_one_group_count_once():
 
 
 def test_cross_validation_allows_for_shared_training_data():
-    found = interval([(ROWS + 100 * n, ones(0, 10 * (n + 1))) for n in range(3)], cross_validated=True)
+    found = interval(
+        [(ROWS + 100 * n, ones(0, 10 * (n + 1))) for n in range(3)], cross_validated=True
+    )
     assert found.margin == pytest.approx(4.3027 * 0.1 * (1 / 3 + 1 / 2) ** 0.5, rel=1e-4)
 
 

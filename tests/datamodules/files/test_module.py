@@ -11,7 +11,11 @@ from lit_pretrain.inputs import decoding
 
 def frame(count=100, seed=0, **columns):
     features = np.random.default_rng(seed).normal(size=(count, 12))
-    return pd.DataFrame(features).add_prefix("x").assign(**{"label": np.resize(["a", "b"], count)} | columns)
+    return (
+        pd.DataFrame(features)
+        .add_prefix("x")
+        .assign(**{"label": np.resize(["a", "b"], count)} | columns)
+    )
 
 
 @pytest.fixture
@@ -39,7 +43,11 @@ def test_every_label_is_tested_once_with_the_classes_spread_evenly(files):
     assert sorted(row for fold in split for row in fold["test"]) == list(range(100))
     for fold in split:
         assert sorted([*fold["train"], *fold["val"], *fold["test"]]) == list(range(100))
-        assert [sum(row < 5 for row in fold[name]) for name in ("train", "val", "test")] == [3, 1, 1]
+        assert [sum(row < 5 for row in fold[name]) for name in ("train", "val", "test")] == [
+            3,
+            1,
+            1,
+        ]
         assert fold["unlabelled"] == fold["train"] | set(range(100, 130))
     final = data.variant(fold=5, labels="all")
     assert (len(final.split("train")), len(final.split("test"))) == (100, 0)
@@ -81,7 +89,9 @@ def test_copies_of_a_given_test_set_leave_training(files):
     data = files(frame(), test=pd.concat([frame()[:10], frame(10, 1)]))
     assert not data.cross_validates
     for fold in folds(data):
-        assert fold["test"] == set(range(100, 120)) and fold["train"] | fold["val"] == set(range(10, 100))
+        assert fold["test"] == set(range(100, 120)) and fold["train"] | fold["val"] == set(
+            range(10, 100)
+        )
 
 
 def test_a_test_file_shapes_no_column(files):
@@ -109,9 +119,17 @@ def test_labels_are_classes_or_a_quantity(files, label, task, classes):
 @pytest.mark.parametrize(
     ("table", "settings", "message"),
     [
-        (frame(label=["a"] * 96 + ["b"] * 4), {}, "Class b is too small to split: it has 4 labelled"),
+        (
+            frame(label=["a"] * 96 + ["b"] * 4),
+            {},
+            "Class b is too small to split: it has 4 labelled",
+        ),
         (frame(part=np.arange(100) // 25), {"group": "part"}, "Class a .* in 4 groups"),
-        (frame(part=[None, *range(99)]), {"group": "part"}, "has no value for the labelled example 1"),
+        (
+            frame(part=[None, *range(99)]),
+            {"group": "part"},
+            "has no value for the labelled example 1",
+        ),
         (frame(8, label=np.linspace(0, 1, 8)), {}, "The data is too small"),
         (frame(label=np.resize(["Yes", "yes", "no"], 100)), {}, "Yes and yes differ only in case"),
         (frame(150, label=np.arange(150) % 25), {}, "--task classes or --task regression"),
@@ -120,7 +138,11 @@ def test_labels_are_classes_or_a_quantity(files, label, task, classes):
         (frame().rename(columns={"label": "kind"}), {}, "no labels.*--label"),
         (frame(), {"label": "kind"}, "no column named kind"),
         (frame(), {"test": frame(4, label="c")}, "has the class c"),
-        (frame(part=range(100)), {"group": "part", "unlabeled": frame()}, "unlabeled.csv has no column named part"),
+        (
+            frame(part=range(100)),
+            {"group": "part", "unlabeled": frame()},
+            "unlabeled.csv has no column named part",
+        ),
     ],
 )
 def test_faults_are_named_before_training(files, table, settings, message):
@@ -140,7 +162,9 @@ def test_an_earlier_models_input_cannot_be_the_label(files):
 def test_images_are_decoded_once_and_again_when_one_changes(tmp_path, monkeypatch):
     def draw(path, seed):
         path.parent.mkdir(exist_ok=True)
-        Image.fromarray(np.random.default_rng(seed).integers(256, size=(8, 8), dtype=np.uint8)).save(path)
+        Image.fromarray(
+            np.random.default_rng(seed).integers(256, size=(8, 8), dtype=np.uint8)
+        ).save(path)
 
     for n in range(10):
         draw(tmp_path / "ab"[n % 2] / f"{n}.png", n)
@@ -149,4 +173,6 @@ def test_images_are_decoded_once_and_again_when_one_changes(tmp_path, monkeypatc
         patch.delattr(decoding, "opened")
         assert torch.equal(Files(tmp_path).dataset.pool.inputs(), first)
     draw(tmp_path / "a/0.png", 99)
-    assert (Files(tmp_path).dataset.pool.inputs() != first).flatten(1).any(1).tolist() == [True] + [False] * 9
+    assert (Files(tmp_path).dataset.pool.inputs() != first).flatten(1).any(1).tolist() == [True] + [
+        False
+    ] * 9

@@ -1,0 +1,51 @@
+"""`trial`: one method of a study, once, for a sweep. It never looks at the test data."""
+
+from pathlib import Path
+
+from filelock import FileLock
+from jsonargparse import Namespace
+
+from lit_pretrain.errors import require
+from lit_pretrain.fitting import Run, fit
+from lit_pretrain.parsing import Config, Parser, stage_parser
+from lit_pretrain.study.best import fit_config
+from lit_pretrain.study.command import plan
+from lit_pretrain.study.graph import Node
+
+SHARED = Path("runs") / "shared"
+
+
+def trial(parser: Parser, settings: Namespace, name: str) -> Run:
+    """Every stage is a `fit`. All but the last are kept by their key, for other trials to use."""
+    settings.folds = settings.folds if isinstance(settings.folds, int) else 1
+    graph = plan(parser, settings)
+    cells = [cell for cell in graph.cells if cell.fold == 0]
+    require(
+        len(cells) == 1,
+        f"A trial is one model, but this config has {len(cells)}. Choose one method, one budget and "
+        'one network: --methods "[pretrained]" --labels "[1000]".',
+    )
+    *earlier, last = reversed(list(cells[0].candidates[cells[0].labels].lineage()))
+    require(not last.procedure.is_rival, "A rival tunes itself, so can't be a trial.")
+    require(
+        graph.design.transitions is None and not any(node.from_last for node in last.lineage()),
+        "A trial has one task and one increment. Use Subdomains as the data, and the train split.",
+    )
+    require(not last.refits, "A trial needs validation data, so its labels can't be all.")
+
+    def run(node: Node, start: Path | None, **options: object) -> Run:
+        config: Config = fit_config(node, graph.config["data"], start)
+        config["trainer"] = config["trainer"] | {"accelerator": graph.design.accelerator}
+        config |= {"test_at_end": False, "save_seconds": settings.save_seconds, **options}
+        stages = stage_parser()
+        return fit(stages, stages.read([], config), f"{name}-trial")
+
+    start, shared = None, (settings.shared or SHARED).absolute()
+    shared.mkdir(parents=True, exist_ok=True)
+    for node in earlier:
+        with FileLock(shared / f".{node.key}.lock"):  # Another agent may be at the same stage.
+            done = run(node, start, out=str(shared / node.key))
+        print(f"{'Reusing' if done.outcome == 'complete' else 'Trained'} {done.folder}")
+        start = done.folder
+    out = settings.out and str(settings.out)
+    return run(last, start, out=out, wandb=settings.wandb, tensorboard=settings.tensorboard)

@@ -1,0 +1,47 @@
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from torch.utils.data import TensorDataset
+
+import lit_pretrain
+from lit_pretrain.errors import ConfigError
+from lit_pretrain.study import command as study_command
+
+X = np.random.default_rng(0).normal(size=(60, 5))
+Y = (X[:, 0] > 0).astype(int)
+HIDDEN = np.where(np.arange(60) < 40, Y, -1)
+
+
+@pytest.fixture
+def compare(command, monkeypatch):
+    monkeypatch.setattr(study_command, "write_report", lambda _, __, path: path.touch())
+    settings = {"methods": ["random-probe"], "folds": 2, "workers": 1, "recipes.linear.steps": 20}
+    return lambda *data, **options: lit_pretrain.compare(*data, **settings | options)
+
+
+def test_arrays_frames_and_datasets_give_the_same_study(compare):
+    labelled = TensorDataset(torch.tensor(X[:40]), torch.tensor(Y[:40]))
+    studies = [
+        compare(X, HIDDEN),
+        compare(labelled, unlabeled=TensorDataset(torch.tensor(X[40:]))),
+        compare(pd.DataFrame(X).assign(kind=[*Y[:40], *[None] * 20]), label="kind"),
+    ]
+    assert len({tuple(study.results.test_error) for study in studies}) == 1
+    assert studies[0].results.labels.tolist() == [40, 40] and studies[2].best.classes == ["0", "1"]
+    assert list(studies[2].predict(pd.DataFrame(X)).prediction) == list(
+        studies[0].predict(X).prediction
+    )
+
+
+def test_a_test_set_and_text_labels(compare):
+    names = np.array(["no", "yes"])[Y]
+    study = compare(X[:40], list(names[:40]), test=(X[40:], names[40:]), out="study")
+    assert study.best.classes == ["no", "yes"] and "Test errors are on 20" in study.verdict
+    with pytest.raises(ConfigError, match="No method is named typo"):
+        study.contrast("typo", "random-probe")
+
+
+def test_labels_must_match_the_examples(compare):
+    with pytest.raises(ConfigError, match="y needs as many"):
+        compare(X, Y[:5])
