@@ -24,6 +24,7 @@ lint: .venv/.dev
 bench: .venv/.bench
 	$(BIN)/python benchmarks/rbm_epoch.py
 	$(BIN)/python benchmarks/convolution_step.py
+	$(BIN)/python benchmarks/two_processes.py
 	$(BIN)/python benchmarks/study_slice.py
 
 $(BIN)/python:

@@ -98,7 +98,7 @@ class Parser(LightningArgumentParser):
 
     def plain(self, settings: Namespace) -> Config:
         """Every setting that decides the result, defaults included, as plain data."""
-        config: Config = yaml.safe_load(self.dump(settings, skip_unset=False))
+        config: Config = yaml.safe_load(self.dump(settings, skip_unset=False, skip_validation=True))
         return {key: value for key, value in config.items() if key not in COMMAND_ONLY}
 
     def build(self, settings: Namespace | Config) -> Namespace:

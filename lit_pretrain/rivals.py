@@ -16,6 +16,8 @@ from lit_pretrain.datamodules.cache import cached
 from lit_pretrain.errors import ConfigError, require
 from lit_pretrain.layers import Network, Standardisation
 
+__all__ = ["GradientBoosting", "ImageNetProbe", "LinearModel", "Rival"]
+
 Guesser = Callable[[Examples], Tensor]
 """Gives the class index, or the value, of each example."""
 

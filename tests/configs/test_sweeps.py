@@ -73,7 +73,9 @@ def test_drawn_values_reach_the_model_and_no_trial_sees_the_test_set(command, mo
     drawn = []
     for number in range(2):
         drawn.append(sweeps.next_run(sweeps.SweepConfig(sweep), drawn))
-        sent = json.loads(json.dumps(drawn[-1].config, default=np.generic.item))  # As a server does.
+        sent = json.loads(
+            json.dumps(drawn[-1].config, default=np.generic.item)
+        )  # As a server does.
         macros = {
             "${env}": ["/usr/bin/env"],
             "${interpreter}": [sys.executable],
