@@ -26,7 +26,9 @@ networks:
   net: {layers: {h1: {layer: {class_path: Dense, init_args: {size: 16, hidden: NoisyReLU}}}}}
 recipes:
   brief:
-    model: {class_path: FineTuner, init_args: {optimizer: {class_path: Adam, init_args: {lr: 0.01}}}}
+    model:
+      class_path: FineTuner
+      init_args: {optimizer: {class_path: Adam, init_args: {lr: 0.01}}}
     steps: 20
 methods:
   scratch: {stages: [finetune: brief]}

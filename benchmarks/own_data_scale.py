@@ -17,7 +17,7 @@ from pyarrow import csv
 from lit_pretrain import cli
 
 LABELS = 500
-# Reading, the search for copies, the splits, and an epoch of pretraining in each fold and the refit.
+# Reading, the search for copies, the splits, and an epoch of pretraining for each model.
 STUDY = ["--methods=[probe]", "--folds=2", "--workers=1", "--recipes.linear.steps=20"]
 
 

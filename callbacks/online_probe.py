@@ -10,6 +10,7 @@ from lit_pretrain.callbacks.needs import needs
 from lit_pretrain.datamodules import Split
 from lit_pretrain.errors import require
 from lit_pretrain.modules import Pretrainer
+from lit_pretrain.pictures import thumbnails
 
 # The penalties that are tried, as multiples of the features' mean squared length.
 RIDGES = (0.01, 0.1, 1.0, 10.0)
@@ -83,10 +84,8 @@ class OnlineProbe(Callback):
         network, name = self._stage.members[0], self._stage.layer_name
         parts = []
         for batch in inputs.split(100):
-            part = network.layers[name](network.input_to(name, batch))
-            if part.ndim == 4 and max(part.shape[2:]) > LARGEST_MAP:
-                part = F.adaptive_avg_pool2d(part, [min(n, LARGEST_MAP) for n in part.shape[2:]])
-            parts.append(part.flatten(1).float().cpu())
+            maps = network.layers[name](network.input_to(name, batch))
+            parts.append(thumbnails(maps, LARGEST_MAP).flatten(1).float().cpu())
         return torch.cat(parts)
 
 

@@ -68,9 +68,10 @@ class ResumePoint(Checkpoint):
         if self.stop_file and now - self._looked >= SECONDS_BETWEEN_LOOKS:
             self._looked, stopping = now, stopping or signal.SIGTERM * self.stop_file.exists()
         due, stopping = self._ranks.greatest(is_due or now - self._saved >= self.seconds, stopping)
-        if (due or stopping) and not (
-            trainer.should_stop or trainer.global_step == trainer.max_steps
-        ):
+        if not (due or stopping) or trainer.global_step == trainer.max_steps:
+            return
+        # A run that is about to end needs no save. Under min_epochs, it may still be far from that.
+        if not (trainer.should_stop and trainer.fit_loop._can_stop_early):
             state = _state_of(trainer)
             self._ranks.on_first(lambda: checkpoint.write(state, self.path))
             self._saved = time.monotonic()

@@ -4,6 +4,7 @@ import hashlib
 import math
 import os
 import shutil
+import warnings
 from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
@@ -31,10 +32,12 @@ def stamp(path: Path) -> tuple[str, int, int, int]:
 
 
 def mapped(path: Path, shape: tuple[int, ...], dtype: torch.dtype = torch.uint8) -> Tensor:
-    """A file's bytes, which the system reads on demand and may forget again."""
+    """A file's bytes, which the system reads on demand. They must never be written to."""
     if not math.prod(shape):
         return torch.empty(shape, dtype=dtype)
-    return torch.from_numpy(np.memmap(path, mode="c")).view(dtype).view(shape)
+    # A mapping that could be written to would count against memory, and torch has no other kind.
+    with warnings.catch_warnings(action="ignore"):
+        return torch.from_numpy(np.memmap(path, mode="r")).view(dtype).view(shape)
 
 
 def cached(

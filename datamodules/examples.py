@@ -22,8 +22,10 @@ class Joined:
     """Tensors of like rows, which are read as one without being copied into one."""
 
     def __init__(self, parts: Sequence["Tensor | Joined"]) -> None:
-        self.parts, self.dtype, self.device = parts, parts[0].dtype, parts[0].device
-        self.shape = (sum(map(len, parts)), *parts[0].shape[1:])
+        self.parts = parts
+        self.dtype: torch.dtype = parts[0].dtype
+        self.device: torch.device = parts[0].device
+        self.shape: tuple[int, ...] = (sum(map(len, parts)), *parts[0].shape[1:])
 
     def __len__(self) -> int:
         return int(self.shape[0])
@@ -88,7 +90,9 @@ class Examples:
         return Examples(self.storage, rows=self.rows)
 
     def inputs(self) -> Tensor:
-        selected = self.storage.index_select(0, self.rows.to(self.storage.device))
+        selected = self.storage.index_select(
+            0, self.rows.to(self.storage.device, non_blocking=True)
+        )
         if selected.dtype == torch.uint8:
             return selected.float().div_(255)
         return selected if selected.is_floating_point() else selected.float()

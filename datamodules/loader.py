@@ -52,7 +52,9 @@ class Loader:
             parts = [examples[edges[0] : edges[-1]] for examples in own]
             gathered = [(part.inputs(), part.labels) for part in parts]
             pair = map(torch.stack, zip(*gathered, strict=True)) if axis else gathered[0]
-            inputs, labels = (tensor.pin_memory() if self.pinned else tensor for tensor in pair)
+            inputs, labels = (
+                tensor.pin_memory() if self.pinned and tensor.is_cpu else tensor for tensor in pair
+            )
             sizes = [end - begin for begin, end in pairwise(edges)]
             yield from zip(inputs.split(sizes, axis), labels.split(sizes, axis), strict=True)
 

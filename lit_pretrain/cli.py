@@ -46,8 +46,11 @@ def main(argv: Sequence[str] | None = None) -> None:
         "export": _export,
         "configs": _configs,
     }
-    # As with `python -m`, a user's own classes are found in the current folder.
-    sys.path.append(str(Path.cwd()))
+    # A user's own classes are found in the current folder, unless that is somebody's run.
+    in_a_run = any(Path(name).exists() for name in ("run.json", "model.ckpt", "last.ckpt"))
+    imports = any(argument.startswith("--import") for argument in arguments)
+    if imports or not (in_a_run or command in ("predict", "export")):
+        sys.path.append(str(Path.cwd()))
     keep_freed_memory()
     try:
         commands[command](arguments[1:])

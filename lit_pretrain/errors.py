@@ -2,7 +2,13 @@
 
 
 class LitPretrainError(Exception):
-    """Its message names the thing, the cause and the way out."""
+    """Its message names the thing, the cause and the way out.
+
+    Attributes:
+        on_all_ranks: Whether every process of a run has raised the same.
+    """
+
+    on_all_ranks = False
 
 
 class ConfigError(LitPretrainError):
@@ -20,9 +26,13 @@ class RunError(LitPretrainError):
 class TrainingError(LitPretrainError):
     """Training that ended without a usable model."""
 
+    on_all_ranks = True
+
 
 class Stopped(LitPretrainError):
     """Work that a signal has ended, after it was saved."""
+
+    on_all_ranks = True
 
     def __init__(self, signal: int) -> None:
         super().__init__(signal)

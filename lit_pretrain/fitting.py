@@ -15,7 +15,8 @@ from lit_pretrain.callbacks import Pictures, Progress
 from lit_pretrain.callbacks.resume_point import SECONDS_BETWEEN_SAVES, ResumePoint
 from lit_pretrain.datamodules import DataModule, Split
 from lit_pretrain.datamodules.examples import digest
-from lit_pretrain.errors import RunError, Stopped, TrainingError, require
+from lit_pretrain.datamodules.feed import Feed
+from lit_pretrain.errors import LitPretrainError, RunError, TrainingError, require
 from lit_pretrain.modules import Stage
 from lit_pretrain.parsing import Config, Parser, as_yaml
 from lit_pretrain.ranks import Ranks
@@ -44,10 +45,10 @@ def fit(parser: Parser, settings: Namespace, name: str) -> Run:
     ranks = training.join_ranks(vars(built.trainer))
     try:
         run = _fit(config, built, name, ranks)
-    except (RunError, Stopped, TrainingError):
-        if ranks.index == 0:
+    except LitPretrainError as error:
+        # The first rank reports it. If another exited with it, Lightning would kill them all.
+        if ranks.index == 0 or not error.on_all_ranks:
             raise
-    # The first rank has the same error. If another exited with it, Lightning would kill them all.
     return run if ranks.index == 0 else Run(Path(), "helped")
 
 
@@ -61,13 +62,16 @@ def _fit(config: Config, built: Namespace, name: str, ranks: Ranks) -> Run:
 
         def claim() -> tuple[Path, bool, Path | None]:
             hashes = _identify(config, stage, data)
+            # The trainer's settings are left out, so that a checkpoint can be trained for longer.
+            trained = {key: config[key] for key in ("model", "data", "seed_everything")}
+            stage.origin = {**hashes, "config": identity.config_hash(trained)}
             out = built.out or folder.new_folder(name, hashes)
             claimed.enter_context(folder.claim(out, hashes, as_yaml(config)))
-            return out, folder.is_complete(out), _resume_from(out, built.ckpt_path)
+            return out, folder.is_complete(out), _resume_from(out, built.ckpt_path, stage.origin)
 
         out, is_complete, resume = ranks.on_first(claim)
         if is_complete:
-            return Run(out, "complete", ranks.on_first(lambda: read_json(out / folder.METRICS)))
+            return Run(out, "complete", {} if ranks.index else _metrics(built, out))
         trackers = [] if ranks.index else claimed.enter_context(tracking.loggers(out, config))
         settings = writing_to(out, trainer, built.save_seconds)
         if trackers:
@@ -87,21 +91,29 @@ def _fit(config: Config, built: Namespace, name: str, ranks: Ranks) -> Run:
 
 
 def _finish(built: Namespace, out: Path) -> dict[str, float]:
-    network, metrics = built.model.network, {}
-    try:
-        for split in _splits_to_score(built.model, built.test_at_end):
-            metrics |= training.evaluate(network, built.data, split, built.trainer.accelerator)
-    finally:  # Training has finished, and a fault in scoring must not lose its model.
-        write_json(out / folder.METRICS, metrics)
-        checkpoint.save(network, out / checkpoint.MODEL)
-        (out / folder.RESUME).unlink(missing_ok=True)
-    return metrics
+    """The model is saved first, so that a fault or a stop in scoring can't lose it."""
+    checkpoint.save(built.model.network, out / checkpoint.MODEL)
+    (out / folder.RESUME).unlink(missing_ok=True)
+    device = built.model.trainer.strategy.root_device
+    return _metrics(built, out, 1 if device.index is None else [device.index])
 
 
-def _splits_to_score(stage: Stage, test: bool) -> list[Literal["val", "test"]]:
-    if stage.network.input_shape != stage.feeds[0].shape("val"):
-        return []  # It was pretrained on a source of another shape.
-    return ["val", "test"] if test and stage.network.classes else ["val"]
+def _metrics(built: Namespace, out: Path, devices: int | list[int] = 1) -> dict[str, float]:
+    if not (out / folder.METRICS).exists():
+        network, data = checkpoint.load(out), built.data
+        scores: dict[str, float] = {}
+        splits: list[Literal["val", "test"]] = ["val"]
+        if built.test_at_end and network.classes:
+            splits.append("test")
+        if not hasattr(built.model, "feeds"):  # It makes bolts' validation set.
+            data.prepare_data()
+            data.setup("fit")
+        if not network.classes and network.input_shape != Feed(data).shape("val"):
+            splits = []  # It was pretrained on a source of another shape.
+        for split in splits:
+            scores |= training.evaluate(network, data, split, built.trainer.accelerator, devices)
+        write_json(out / folder.METRICS, scores)
+    return dict(read_json(out / folder.METRICS))
 
 
 def _identify(config: Config, stage: Stage, data: LightningDataModule) -> folder.Identity:
@@ -114,14 +126,25 @@ def _identify(config: Config, stage: Stage, data: LightningDataModule) -> folder
         "config": identity.config_hash(config),
         "data": identity.hash_of(fingerprints),
         "pretrained weights": digest(*parent.state_dict().values()) if parent else "",
-        "code": identity.code_hash({key: config[key] for key in ("model", "data", "trainer")}),
+        "code": identity.code_hash(
+            [config["model"], config["data"], config["trainer"], parent and parent.describe()]
+        ),
     }
 
 
-def _resume_from(out: Path, given: Path | None) -> Path | None:
+def _resume_from(out: Path, given: Path | None, origin: folder.Identity) -> Path | None:
     path = out / folder.RESUME if (out / folder.RESUME).exists() else given
-    if path is not None and "loops" not in checkpoint.read(path := checkpoint.find_model(path)):
+    if path is None:
+        return None
+    saved = checkpoint.read(path := checkpoint.find_model(path))
+    if "loops" not in saved:
         raise RunError(f"{path} is a finished model. To train it further, use --model.pretrained.")
+    for part, value in saved.get("origin", {}).items():
+        if origin.get(part) != value:  # Its optimiser's settings would silently win.
+            raise RunError(
+                f"{path} was trained with different {part}, so this run can't continue it. To "
+                "start from its weights, use --model.pretrained."
+            )
     return path
 
 

@@ -13,7 +13,15 @@ from typing import Any
 from lit_pretrain.errors import ConfigError
 
 TRAINING_PACKAGES = ("layers", "rules", "modules", "callbacks", "datamodules")
-TRAINING_MODULES = ("metrics", "noise", "ranks", "rivals", "training", "study/worker")
+TRAINING_MODULES = (
+    "metrics",
+    "noise",
+    "ranks",
+    "rivals",
+    "training",
+    "study/scoring",
+    "study/worker",
+)
 LIBRARIES = ("lit_pretrain", "torch", "pytorch_lightning", "lightning_fabric")
 
 # Where things are kept, and what is shown. The data is known by its fingerprint instead.
@@ -59,26 +67,34 @@ def objects(config: Any) -> Iterator[dict[str, Any]]:
             yield from objects(item)
 
 
-def _essentials(config: Any, incidental: frozenset[str] = frozenset(), place: str = "") -> Any:
+def _essentials(config: Any) -> Any:
     """Only our own settings are dropped: a user's, a method or a layer may have the same name."""
     if isinstance(config, list):
         return [_essentials(item) for item in config]
     if not isinstance(config, dict):
         return config
-    is_ours = str(config.get("class_path")).startswith("lit_pretrain.")
-    own = INCIDENTAL if is_ours else PLACES if place in ("data", "source", "whole") else frozenset()
-    kept = {
-        key: _essentials(
-            value, {"init_args": own, "trainer": INCIDENTAL}.get(key, frozenset()), key
-        )
-        for key, value in config.items()
-        if key not in incidental
-    }
-    return (
-        dict(sorted(kept.items()))
-        if place in ("init_args", "trainer") or "class_path" in kept
-        else kept
-    )
+    kept = {key: _essentials(value) for key, value in config.items()}
+    if "class_path" in kept:
+        return [
+            kept["class_path"],
+            _without(kept.get("init_args", {}), _incidental(kept["class_path"])),
+            kept.get("dict_kwargs"),
+        ]
+    if isinstance(kept.get("trainer"), dict):
+        kept["trainer"] = _without(kept["trainer"], INCIDENTAL)
+    return kept
+
+
+def _without(settings: dict[str, Any], names: frozenset[str]) -> dict[str, Any]:
+    return {name: settings[name] for name in sorted(settings.keys() - names)}
+
+
+def _incidental(class_path: str) -> frozenset[str]:
+    if class_path.startswith("lit_pretrain."):
+        return INCIDENTAL
+    # Only our base class has a fingerprint. For another, the place is all that shows the data.
+    has_fingerprint = "lit_pretrain.datamodules.base" in _modules(class_path)
+    return PLACES if has_fingerprint else frozenset()
 
 
 def package_hash(*names: str) -> str:

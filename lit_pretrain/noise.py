@@ -42,7 +42,8 @@ class Noise:
         return self
 
     def uniform(self, like: Tensor) -> Tensor:
-        """Uniform on [0, 1)."""
+        """Uniform on [0, 1), never in half precision, which is too coarse for rare events."""
+        like = like if like.dtype.itemsize >= 4 else like.float()
         is_large = like.numel() >= LARGE_DRAW * len(self.seeds)
         if is_large and self._are_maps(like) and like.is_cpu and like.dtype == torch.float32:
             return self._uniform_maps(like)

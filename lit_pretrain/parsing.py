@@ -32,7 +32,7 @@ UNION_NOISE = re.compile(
 )
 REWORDINGS = {
     r"Expected a dot import path string: (\w+)": r"No class is named \1. Your own needs its module",
-    r"Importing '(\S+)' is not allowed.*": r"A run's config names \1. If it is yours, add --import",
+    r"Importing '(\S+)' is not allowed.*": r"The run names \1. If you trust it, add --import",
     r"Expected a <class 'list'>": 'Expected a list, such as "[100, 500]"',
     r"Option '(networks|recipes|methods)\b.*": "This config is a study. Run it with compare",
     r"arguments are required: data": "arguments are required: data. Give a --config",
@@ -43,6 +43,7 @@ class Parser(LightningArgumentParser):
     """LightningCLI's parser, with the options that all our commands share."""
 
     _is_wary = False
+    _admitted: tuple[str, ...] = ()
 
     @classmethod
     def for_command(cls, command: str, description: str) -> Self:
@@ -88,12 +89,15 @@ class Parser(LightningArgumentParser):
                 arguments[index + 1] = _config_text(path, trust.lies_in_a_run(path))
             elif flag == "--import":
                 import_own(arguments[index + 1])
+                self._admitted += (arguments[index + 1],)
         with self._parsing():
             return self.parse_args(["--config", as_yaml(first), *arguments] if first else arguments)
 
     @contextmanager
     def _parsing(self) -> Iterator[None]:
-        with plain_errors(), trust.known_classes_only() if self._is_wary else nullcontext():
+        trains = not self.prog.endswith(("validate", "test"))
+        guard = trust.known_classes_only(trains, self._admitted) if self._is_wary else nullcontext()
+        with plain_errors(), guard:
             yield
 
     def plain(self, settings: Namespace) -> Config:

@@ -53,6 +53,13 @@ def grid(tiles: Tensor, columns: int) -> Tensor:
     return table.permute(2, 0, 3, 1, 4).flatten(3).flatten(1, 2)
 
 
+def thumbnails(inputs: Tensor, side: int) -> Tensor:
+    """Images or maps, averaged down to at most this size. Flat input is left alone."""
+    if inputs.ndim != 4:
+        return inputs
+    return F.adaptive_avg_pool2d(inputs, (min(inputs.shape[2], side), min(inputs.shape[3], side)))
+
+
 def png(picture: Tensor) -> bytes:
     pixels = (picture * 255).round().byte().permute(1, 2, 0).numpy()
     buffer = io.BytesIO()

@@ -1,6 +1,7 @@
 """`predict`: a finished model's answers for new files."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -26,18 +27,18 @@ def predict(network: Network, data: Path, to: Path, options: Options | None = No
         "This run only pretrained, so it gives features and no answers. Use --to FILE.npy.",
     )
     require(to.resolve() != data.resolve(), f"{to} is the data itself. Choose another --to.")
-    reader = open_reader(data, options or Options())
     if suffix == ".npy":
-        return _write_features(network, reader, to)
-    table = answers(network, reader)
+        return _write_features(network, _reader(network, data, options), to)
+    table = answers(network, data, options)
     write_csv(table, to)
     return len(table)
 
 
 @torch.no_grad()
-def answers(network: Network, reader: Reader) -> pd.DataFrame:
-    outputs = torch.cat([network(inputs) for inputs in _inputs(network, reader)])
+def answers(network: Network, data: Path, options: Options | None = None) -> pd.DataFrame:
+    reader = _reader(network, data, options)
     table = pd.DataFrame({"input": reader.names(network.input_format)})
+    outputs = torch.cat([network(inputs) for inputs in _inputs(network, reader)])
     if network.regression:
         return table.assign(prediction=outputs[:, 0].numpy())
     probabilities = outputs.softmax(1).numpy()
@@ -56,6 +57,11 @@ def _write_features(network: Network, reader: Reader, to: Path) -> int:
         for inputs in _inputs(network, reader):
             file.write(network.input_to(None, inputs).flatten(1).float().numpy().tobytes())
     return shape[0]
+
+
+def _reader(network: Network, data: Path, options: Options | None) -> Reader:
+    columns = [column.name for column in network.input_format.inputs]
+    return open_reader(data, replace(options or Options(), columns=columns))
 
 
 def _inputs(network: Network, reader: Reader) -> Iterator[Tensor]:

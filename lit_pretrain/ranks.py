@@ -6,8 +6,8 @@ from functools import lru_cache
 from typing import Any, TypeVar
 
 import torch
+from lightning_fabric.plugins.environments import SLURMEnvironment, TorchElasticEnvironment
 from pytorch_lightning import Trainer
-from pytorch_lightning.plugins.environments import SLURMEnvironment, TorchElasticEnvironment
 from pytorch_lightning.strategies import DDPStrategy
 from torch import Tensor, distributed
 
@@ -61,6 +61,7 @@ class Ranks:
                 outcome = [error]
         distributed.broadcast_object_list(outcome, 0, _messages(distributed.group.WORLD))
         if isinstance(outcome[0], LitPretrainError):
+            outcome[0].on_all_ranks = True
             raise outcome[0]
         result: T = outcome[0]
         return result

@@ -3,6 +3,7 @@
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from itertools import product
 from typing import Any
 
@@ -13,8 +14,10 @@ from torch.nn import functional as F
 from lit_pretrain import metrics
 from lit_pretrain.datamodules import DataModule, Examples, Files
 from lit_pretrain.datamodules.cache import cached
+from lit_pretrain.datamodules.files.copies import encoding_of
 from lit_pretrain.errors import ConfigError, require
-from lit_pretrain.layers import Network, Standardisation
+from lit_pretrain.layers import Standardisation
+from lit_pretrain.pictures import thumbnails
 
 __all__ = ["GradientBoosting", "ImageNetProbe", "LinearModel", "Rival"]
 
@@ -22,43 +25,41 @@ Guesser = Callable[[Examples], Tensor]
 """Gives the class index, or the value, of each example."""
 
 IMAGES_AT_ONCE = 16
+# The estimators hold all their input in memory.
+LARGEST_SIDE = 32
 
 
 class Rival(ABC):
-    """A model from outside. It fits some scikit-learn estimators, and the best on validation stands."""
+    """A model from outside: the one of some scikit-learn estimators that validates best."""
 
     @abstractmethod
     def candidates(self, data: DataModule) -> Iterator[Any]:
         """Estimators that haven't been fitted."""
 
     def features(self, data: DataModule) -> Callable[[Examples], Tensor]:
-        """What the estimators see: by default, the encoded table or the standardised input."""
-        is_table = data.input_format.values == "table"
-        network = Network.for_format(data.input_format, {}, [] if is_table else [Standardisation()])
-        for step in network.preprocessing_steps:
-            step.fit(inputs for inputs, _ in data.split("train").batches())
-        return lambda examples: torch.cat(
-            [network.preprocessing(inputs.float()).flatten(1) for inputs, _ in examples.batches()]
-        )
+        """What the estimators see: the encoded table, or the input, small and standardised."""
+
+        def inputs(examples: Examples) -> Iterator[Tensor]:
+            return (thumbnails(batch.float(), LARGEST_SIDE) for batch, _ in examples.batches())
+
+        step, train = encoding_of(data.input_format), data.split("train")
+        step.build(tuple(next(inputs(train[:1])).shape[1:]))
+        step.fit(inputs(train))
+        return lambda examples: torch.cat([step(batch).flatten(1) for batch in inputs(examples)])
 
     def fit(self, data: DataModule) -> Guesser:
         features, train, val = self.features(data), data.split("train"), data.split("val")
-        known, asked = features(train).numpy(), features(val).numpy()
-        is_balanced = data.metric == "balanced_error"
-        weights = (
-            metrics.class_weights(train.labels, 0)[train.labels].numpy() if is_balanced else None
-        )
-        with warnings.catch_warnings(
-            action="ignore"
-        ):  # Validation judges one that hasn't converged.
-            fitted = [
+        known, asked, weights = features(train).numpy(), features(val).numpy(), None
+        if data.metric == "balanced_error":
+            weights = metrics.class_weights(train.labels, 0)[train.labels].numpy()
+
+        def error(estimator: Any) -> float:
+            # Validation judges one that hasn't converged.
+            with warnings.catch_warnings(action="ignore"):
                 estimator.fit(known, train.labels.numpy(), sample_weight=weights)
-                for estimator in self.candidates(data)
-            ]
-        best = min(
-            fitted,
-            key=lambda e: metrics.score(data.metric, torch.tensor(e.predict(asked)), val.labels),
-        )
+            return metrics.score(data.metric, torch.tensor(estimator.predict(asked)), val.labels)
+
+        best = min(self.candidates(data), key=error)
         return lambda examples: torch.tensor(best.predict(features(examples).numpy()))
 
 
@@ -104,28 +105,30 @@ class ImageNetProbe(LinearModel):
             data.input_format.are_pixels and len(data.dims) == 3,
             "ImageNetProbe needs images, as files or as bytes.",
         )
-        model = self._model()
-        step = Standardisation(floor=1.0)
+        model = self.model()
+        side, step = model.pretrained_cfg["input_size"][-1], Standardisation(floor=1.0)
         step.build((model.num_features,))
 
+        def extracted(examples: Examples, images: Iterator[Tensor]) -> Tensor:
+            key = self.backbone, examples.without_labels().fingerprint
+            return cached(key, (len(examples), *step.shape), _extract(model, images), torch.float32)
+
         def features(examples: Examples) -> Tensor:
+            if not isinstance(data, Files):
+                return extracted(examples, (images for images, _ in examples.batches()))
             # All folds share the features of a user's labelled files, which are computed once.
-            shared = data.survey.labelled if isinstance(data, Files) else examples
-            key, shape = (
-                (self.backbone, shared.without_labels().fingerprint),
-                (len(shared), *step.shape),
+            survey, detailed = (
+                data.survey,
+                replace(data.input_format, shape=(data.dims[0], side, side)),
             )
-            found = cached(key, shape, self._extract(model, data, shared), torch.float32)
-            return (
-                found
-                if shared is examples
-                else found[torch.searchsorted(shared.rows, examples.rows)]
-            )
+            every = extracted(survey.labelled, survey.labelled_in(detailed))
+            return every[torch.searchsorted(survey.labelled.rows, examples.rows)]
 
         step.fit([features(data.split("train"))])
         return lambda examples: step(features(examples))
 
-    def _model(self) -> Any:
+    def model(self) -> Any:
+        """The backbone, without its head."""
         try:
             import timm
         except ImportError:
@@ -137,16 +140,15 @@ class ImageNetProbe(LinearModel):
         except Exception as error:  # The hub's client has errors of many kinds.
             raise ConfigError(f"Can't get the weights of {self.backbone}: {error}") from None
 
-    def _extract(self, model: Any, data: DataModule, examples: Examples) -> Iterator[Tensor]:
-        expects = model.pretrained_cfg
-        side = expects["input_size"][-1]
-        mean, deviation = (torch.tensor(expects[key]).view(3, 1, 1) for key in ("mean", "std"))
-        if isinstance(data, Files):
-            examples = Examples(data.in_detail(side), rows=examples.rows)
-        for images, _ in examples.batches(IMAGES_AT_ONCE):
-            images = (
-                F.interpolate(images, (side, side), mode="bilinear", antialias=True) - mean
-            ) / deviation
-            with torch.no_grad():
-                features = model(images.contiguous(memory_format=torch.channels_last))
-            yield features
+
+def _extract(model: Any, batches: Iterator[Tensor]) -> Iterator[Tensor]:
+    expects = model.pretrained_cfg
+    mean, deviation = (torch.tensor(expects[key]).view(3, 1, 1) for key in ("mean", "std"))
+    for part in (part for batch in batches for part in batch.split(IMAGES_AT_ONCE)):
+        images = part / 255 if part.dtype == torch.uint8 else part
+        images = F.interpolate(images, expects["input_size"][1:], mode="bilinear", antialias=True)
+        with torch.no_grad():
+            features = model(
+                ((images - mean) / deviation).contiguous(memory_format=torch.channels_last)
+            )
+        yield features

@@ -1,6 +1,7 @@
 """`--data PATH` and the flags that go with it, as settings of the `Files` data module."""
 
 import json
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -34,14 +35,16 @@ def expand(arguments: Sequence[str]) -> list[str]:
         if flag == "--data" and _is_path(value):
             expanded += [OWN_FILES, f"--data.path={_absolute(value)}"]
         elif flag == "--ignore":
-            ignored += [name.strip() for name in value.strip("[]").split(",")]
+            ignored += [name.strip() for name in re.sub(r"^\[(.*)\]$", r"\1", value).split(",")]
         elif flag in FLAGS:
             is_path = FLAGS[flag] in PATHS or value.endswith(".npy")
             settings.append(f"--data.{FLAGS[flag]}={_absolute(value) if is_path else value}")
         else:
             (expanded if flag == "--data" else settings).append(f"{flag}={value}")
+    if ignored:
+        settings.append(f"--data.ignore={json.dumps(ignored)}")
     # The settings come last, since a change of class would drop those before it.
-    return expanded + settings + [f"--data.ignore={json.dumps(ignored)}"] * bool(ignored)
+    return expanded + settings
 
 
 def _is_path(value: str) -> bool:

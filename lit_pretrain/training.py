@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any, Literal
 
 import torch
+from lightning_fabric.plugins.environments import LightningEnvironment, SLURMEnvironment
 from lightning_fabric.utilities.exceptions import MisconfigurationException
 from lightning_fabric.utilities.warnings import PossibleUserWarning
 from pytorch_lightning import LightningDataModule, Trainer
-from pytorch_lightning.plugins.environments import LightningEnvironment, SLURMEnvironment
 from torch import Tensor
 
 from lit_pretrain.datamodules import Examples
@@ -62,7 +62,11 @@ def train(
 
 
 def evaluate(
-    network: Network, data: LightningDataModule, split: Literal["val", "test"], accelerator: Any
+    network: Network,
+    data: LightningDataModule,
+    split: Literal["val", "test"],
+    accelerator: Any,
+    devices: Any = 1,
 ) -> dict[str, float]:
     """The network's scores on a split, or none if the data has no such split."""
     data.prepare_data()
@@ -81,7 +85,9 @@ def evaluate(
         f"The model's classes are {network.classes}, but the data's are {feed.classes}.",
     )
     with _lightning():
-        trainer = Trainer(accelerator=accelerator, inference_mode=False, **alone())
+        trainer = Trainer(
+            accelerator=accelerator, inference_mode=False, **alone() | {"devices": devices}
+        )
         run = trainer.test if split == "test" else trainer.validate
         [scores] = run(Evaluator(network, feed.metric), datamodule=data, verbose=False)
     # Scores are single precision: further digits would be noise.
@@ -111,6 +117,8 @@ def _lightning() -> Iterator[None]:
     levels = {logger: logger.level for logger in map(logging.getLogger, LIGHTNINGS_LOGGERS)}
     for logger in levels:
         logger.setLevel(logging.WARNING)
+    cudnn, was_deterministic = torch.backends.cudnn, torch.backends.cudnn.deterministic
+    cudnn.deterministic = True  # Or a convolution's gradients would differ from run to run.
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", category=PossibleUserWarning)
@@ -124,5 +132,6 @@ def _lightning() -> Iterator[None]:
             raise
         raise RunError(f"Can't write {error.filename or 'the logs'}: {error.strerror}.") from None
     finally:
+        cudnn.deterministic = was_deterministic
         for logger, level in levels.items():
             logger.setLevel(level)

@@ -1,7 +1,7 @@
 """A run folder may come from a stranger, so its config may name only classes that are known."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import is_dataclass
 from pathlib import Path
@@ -9,6 +9,7 @@ from pathlib import Path
 from jsonargparse import set_parsing_settings
 from jsonargparse._common import parsing_settings
 from pytorch_lightning import Callback, LightningDataModule
+from pytorch_lightning.callbacks import Checkpoint
 from pytorch_lightning.loggers import Logger
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
@@ -23,15 +24,26 @@ BASES = (Part, Rule, Stage, Rival, LightningDataModule, Callback, Logger, Optimi
 
 
 def lies_in_a_run(config: Path) -> bool:
-    marks = (folder.IDENTITY, folder.MODEL, folder.RESUME, folder.RESULTS)
-    return config.name == folder.CONFIG and any((config.parent / mark).exists() for mark in marks)
+    return config.name == folder.CONFIG and folder.holds_a_run(config.parent)
 
 
 @contextmanager
-def known_classes_only() -> Iterator[None]:
-    """The parser imports nothing, and builds only imported subclasses of `BASES`."""
+def known_classes_only(trains: bool, admitted: Collection[str]) -> Iterator[None]:
+    """The parser imports nothing, and builds only imported subclasses of `BASES`.
+
+    Args:
+        trains: Whether the trainer's settings will be used.
+        admitted: The modules that the user has named with `--import`.
+    """
     before = dict(parsing_settings)  # jsonargparse has no public way to take a setting back.
     kinds = [kind for base in BASES for kind in subclasses(base)]
+    if trains:  # These write wherever their settings say.
+        named = tuple(admitted)
+        kinds = [
+            k
+            for k in kinds
+            if not issubclass(k, Checkpoint | Logger) or k.__module__.startswith(named)
+        ]
     # Settings such as `LayerPlan` are dataclasses, which the parser also finds by their path.
     modules = {kind.__module__ for kind in kinds} | {
         n for n in sys.modules if n.startswith("lit_pretrain.")

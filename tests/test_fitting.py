@@ -1,4 +1,5 @@
 import json
+import signal
 from pathlib import Path
 
 import pytest
@@ -130,3 +131,25 @@ def test_a_plateau_scheduler_waits_for_validation(command, finetune_config):
     ]
     run = command("fit", finetune_config, *flags, "--out=run")
     assert run.status == 0, run.err
+
+
+def test_a_stop_in_scoring_is_made_up_for_by_the_next_start(command, finetune_config, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            "lit_pretrain.training.evaluate", lambda *_: signal.raise_signal(signal.SIGINT)
+        )
+        assert "Interrupted" in command("fit", finetune_config, "--out=run").status
+    again = command("fit", finetune_config, "--out=run")
+    assert "already complete" in again.out and "test_error" in again.out
+
+
+def test_a_checkpoint_continues_only_its_own_settings(command, finetune_config, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            "lit_pretrain.FineTuner.on_train_batch_start",
+            lambda *_: signal.raise_signal(signal.SIGTERM),
+        )
+        assert command("fit", finetune_config, "--out=run").status == 143
+    going_on = "fit", finetune_config, "--ckpt_path=run/last.ckpt"
+    assert "trained with different config" in command(*going_on, "--model.optimizer.lr=1e-6").err
+    assert command(*going_on, "--trainer.max_epochs=4").status == 0

@@ -109,3 +109,8 @@ def test_each_replica_draws_what_it_would_have_alone(draw, shape):
 def test_a_replica_axis_of_the_wrong_length_is_refused():
     with pytest.raises(ValueError):
         Noise([1, 2]).uniform(torch.empty(3, 4))
+
+
+def test_rare_events_keep_their_rate_in_half_precision():
+    draws = Noise(0).uniform(torch.empty(10**6, dtype=torch.bfloat16))
+    assert 60 < (draws < 1e-4).sum() < 140

@@ -83,7 +83,19 @@ def test_a_runs_config_imports_and_calls_nothing(run, command):
         (run / "config.yaml").write_text(yaml.safe_dump(saved | change, sort_keys=False))
         for verb in ("fit", "test"):
             assert command(verb, "--config=run/config.yaml").status == 1, change
+    saver = {"class_path": "ResumePoint", "init_args": {"path": "marker ran", "seconds": 0}}
+    (run / "config.yaml").write_text(
+        yaml.safe_dump(saved | {"trainer": trainer | {"callbacks": [saver]}})
+    )
+    assert "ResumePoint" in command("fit", "--config=run/config.yaml").err
     assert not Path("runs").exists()
+
+
+def test_nothing_is_imported_from_a_run_that_one_stands_in(run, command, monkeypatch):
+    monkeypatch.chdir(run)
+    assert command("test", "--config=config.yaml").status == 0
+    assert str(Path.cwd()) not in sys.path
+    monkeypatch.chdir("..")
 
 
 def test_the_users_own_classes_are_admitted_by_import(run, command, monkeypatch):
@@ -91,7 +103,7 @@ def test_the_users_own_classes_are_admitted_by_import(run, command, monkeypatch)
     config = run / "config.yaml"
     config.write_text(config.read_text().replace("own_data.Toy", "mine.Mine"))
     assert (
-        "names mine.Mine. If it is yours, add --import" in command("test", "--config", config).err
+        "names mine.Mine. If you trust it, add --import" in command("test", "--config", config).err
     )
     assert command("test", "--config", config, "--import", "mine").status == 0
 

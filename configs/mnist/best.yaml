@@ -48,7 +48,7 @@ recipes:
         label_smoothing: 0.1
         augmentation: {rotation: 12, scale: 0.15, shear: 12, shift: 0.08}
     steps: 1000
-    epochs: 12
+    epochs: 10
     batch_size: 64
   softmax:
     model:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from lit_pretrain.datamodules.base import DataModule, Dataset
-from lit_pretrain.datamodules.examples import Examples, Joined
+from lit_pretrain.datamodules.examples import Examples
 from lit_pretrain.datamodules.files import folds as dealing
 from lit_pretrain.datamodules.files.survey import Survey
 from lit_pretrain.datamodules.files.target import Task
@@ -28,7 +28,7 @@ class Files(DataModule):
     validates on a fifth of the rest. The fold numbered `folds` tests nothing.
 
     Args:
-        path: A folder with a subfolder for each class, a .npy or .npz file, or a CSV or Parquet file.
+        path: A folder with a subfolder for each class, or a .npy, .npz, CSV or Parquet file.
         unlabeled: More examples to pretrain on, of the same kind.
         test: Labelled examples to test on.
         source_path: Examples from a related domain.
@@ -68,14 +68,16 @@ class Files(DataModule):
         )
         given = {"data": path, "test": test, "unlabeled": unlabeled, "source": source_path}
         self.paths = {purpose: Path(p).expanduser() for purpose, p in given.items() if p}
-        self.options = Options(label, id, group, ignore or [], roles or {}, decimal, image_size)
-        self.labels_are, self.folds = task, folds
+        self.options = Options(
+            label, id, group, ignore or [], roles or {}, decimal, image_size, task
+        )
+        self.folds = folds
         self._wanted: InputFormat | None = None
 
     @cached_property
     def survey(self) -> Survey:
         try:
-            return Survey(self.paths, self.options, self.labels_are, self._wanted)
+            return Survey(self.paths, self.options, self._wanted)
         except OSError as error:
             raise DataError(f"Can't read {error.filename}: {error.strerror}.") from None
 
@@ -101,11 +103,6 @@ class Files(DataModule):
 
     def name_of(self, row: int) -> str:
         return self.survey.names[row]
-
-    def in_detail(self, side: int) -> Joined:
-        survey = self.survey
-        wanted = replace(survey.format, shape=(survey.format.shape[0], side, side))
-        return Joined([survey.stored(p, wanted) for p in ("data", "test") if p in self.paths])
 
     def load(self) -> Dataset:
         survey, part = self.survey, self.survey.index["part"]
@@ -155,8 +152,9 @@ class Files(DataModule):
         fewest = max(self.folds, 3) if self.cross_validates else 2
         for part in parts:
             if dataset.regression and len(part) < FEWEST_FOR_A_VARIANCE:
+                # Validation gets the smallest share: a fifth of what the test leaves.
                 self._refuse(
-                    dataset.pool, "The data", 5 * FEWEST_FOR_A_VARIANCE * max(fewest, 4) // 3
+                    dataset.pool, "The data", 2 * dealing.VALIDATION_EVERY * FEWEST_FOR_A_VARIANCE
                 )
             elif not dataset.regression:
                 counts = part.labels.bincount(minlength=len(dataset.classes))

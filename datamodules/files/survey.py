@@ -15,7 +15,7 @@ from tqdm.auto import tqdm
 from lit_pretrain.datamodules.cache import cached, remembered, stamp
 from lit_pretrain.datamodules.examples import Examples, Joined
 from lit_pretrain.datamodules.files import copies
-from lit_pretrain.datamodules.files.target import Task, read_target
+from lit_pretrain.datamodules.files.target import read_target
 from lit_pretrain.errors import DataError
 from lit_pretrain.inputs import Images, Options, Reader, Table, open_reader
 from lit_pretrain.inputs.sheets import key_of
@@ -30,7 +30,6 @@ class Survey:
     Args:
         paths: By purpose: `data`, and any of `test`, `unlabeled` and `source`.
         options: How to read them.
-        task: What the labels are.
         wanted: The format of a model that has already been trained, if there is one.
 
     Attributes:
@@ -39,11 +38,13 @@ class Survey:
     """
 
     def __init__(
-        self, paths: Mapping[str, Path], options: Options, task: Task, wanted: InputFormat | None
+        self, paths: Mapping[str, Path], options: Options, wanted: InputFormat | None
     ) -> None:
-        beside = {purpose: _for_other_file(options, purpose) for purpose in paths}
-        self.readers = {p: open_reader(path, beside[p]) for p, path in paths.items()}
-        self.main, self.options = self.readers["data"], options
+        self.main, self.options = open_reader(paths["data"], options), options
+        self.readers = {
+            purpose: self.main if purpose == "data" else open_reader(path, self._other_options())
+            for purpose, path in paths.items()
+        }
         indexes = {purpose: self._index_of(purpose) for purpose in paths}
         self.counts = {purpose: len(index) for purpose, index in indexes.items()}
         self.index = pd.concat(indexes.values(), ignore_index=True)
@@ -51,15 +52,15 @@ class Survey:
         rows = np.flatnonzero(self.index["label"] != "")
         name = self.main.label if isinstance(self.main, Table) else "label"
         self.target = read_target(
-            self.index.iloc[rows], name, task, not isinstance(self.main, Table)
+            self.index.iloc[rows], name, options.task, not isinstance(self.main, Table)
         )
         self.format = wanted or self._proposed(indexes["data"])
         self._check_inputs()
-        self.storage = Joined([self.stored(purpose, self.format) for purpose in paths])
+        self.storage = Joined([self._stored(purpose, self.format) for purpose in paths])
         self.labelled = Examples(self.storage, self.target.labels, torch.from_numpy(rows))
         self._check_groups(rows)
 
-    def stored(self, purpose: str, wanted: InputFormat) -> Tensor:
+    def _stored(self, purpose: str, wanted: InputFormat) -> Tensor:
         """One path's examples in a format, which are prepared once and then mapped from disk."""
         key = self._stamps[purpose], wanted, self.options.decimal
         dtype = torch.uint8 if wanted.values == "bytes" else torch.float32
@@ -68,15 +69,37 @@ class Survey:
             key, (count, *wanted.shape), _with_bar(self.readers[purpose], wanted, count), dtype
         )
 
-    @cached_property
+    def labelled_in(self, wanted: InputFormat) -> Iterator[Tensor]:
+        """The labelled examples alone, read again in another format."""
+        rows = self.labelled.rows.numpy()
+        for purpose, reader in self.readers.items():
+            if len(own := rows[(rows >= 0) & (rows < self.counts[purpose])]):
+                yield from filter(len, reader.read_only(own, wanted))
+            rows = rows - self.counts[purpose]
+
+    @property
     def originals(self) -> copies.Ids:
         """For every example, the place among the labelled of the one that it copies, or −1."""
+        return np.asarray(self._copies[0])
 
+    @property
+    def tight_classes(self) -> list[str]:
+        """Those whose examples are all so alike that they might be near-copies."""
+        flags = pd.Series(self._copies[1][self.labelled.rows.numpy()])
+        shares = flags.groupby(self.labelled.labels.numpy()).mean()
+        return (
+            []
+            if self.target.regression
+            else [self.target.classes[n] for n in shares.index[shares > 0.5]]
+        )
+
+    @cached_property
+    def _copies(self) -> copies.Ids:
         def search() -> Iterator[Tensor]:
-            yield torch.tensor(copies.originals(Examples(self.storage), self.labelled, self.format))
+            yield torch.tensor(copies.search(Examples(self.storage), self.labelled, self.format))
 
         key = self._stamps, self.format, self.options, self.labelled.fingerprint
-        return cached(key, (len(self.index),), search(), torch.int64).numpy()
+        return cached(key, (2, len(self.index)), search(), torch.int64).numpy()
 
     @cached_property
     def relatives(self) -> copies.Ids:
@@ -146,19 +169,17 @@ class Survey:
         if len(lacking):
             how = "doesn't match" if isinstance(self.main, Images) else "has no value for"
             raise DataError(
-                f"--group {self.options.group} {how} the labelled example {self.names[lacking[0]]}, "
-                "so it can't be kept with its group."
+                f"--group {self.options.group} {how} the labelled example "
+                f"{self.names[lacking[0]]}, so it can't be kept with its group."
             )
 
-
-def _for_other_file(options: Options, purpose: str) -> Options:
-    """A file of labels or groups goes with the main array alone."""
-    if purpose == "data":
-        return options
-    label, group = (
-        None if (n or "").endswith(".npy") else n for n in (options.label, options.group)
-    )
-    return replace(options, label=label, group=group)
+    def _other_options(self) -> Options:
+        """Another table has the main one's columns. A .npy of labels is the main array's."""
+        if isinstance(self.main, Table):
+            return replace(self.options, columns=self.main.sheet.names)
+        names = self.options.label, self.options.group
+        label, group = (None if (name or "").endswith(".npy") else name for name in names)
+        return replace(self.options, label=label, group=group)
 
 
 def _with_bar(reader: Reader, wanted: InputFormat, count: int) -> Iterator[Tensor]:

@@ -14,7 +14,7 @@ Task = Literal["auto", "classes", "regression"]
 
 # Whole numbers with no more values than this are classes.
 FEW_CLASSES = 20
-# More are taken for a quantity, unless they count off without a gap and each occurs this often.
+# More are taken for a quantity, unless each occurs this often, or they count off from 0 or 1.
 USUAL_CLASS = 5
 
 
@@ -69,7 +69,7 @@ def _is_quantity(values: pd.Series, name: str, codes_are_usual: bool) -> bool:
     if len(counts) <= FEW_CLASSES:
         return False
     count_off = counts.index.max() - counts.index.min() + 1 == len(counts)
-    if not count_off or (counts.min() < USUAL_CLASS and counts.index.min() not in (0, 1)):
+    if counts.min() < USUAL_CLASS and not (count_off and counts.index.min() in (0, 1)):
         return True
     if not codes_are_usual:
         raise DataError(

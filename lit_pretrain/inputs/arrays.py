@@ -19,7 +19,12 @@ from lit_pretrain.layers.part import format_shape
 
 INPUT_KEYS = ("x", "inputs", "images", "data", "features")
 LABEL_KEYS = ("y", "label", "labels", "target", "targets")
-PARTS = {"": "", "train": "", "val": "val", "valid": "val", "test": "test"}
+PARTS = {
+    "": "", "train": "", "unlabeled": "", "unlabelled": "", "val": "val", "valid": "val",
+    "validation": "val", "test": "test",
+}  # fmt: skip
+# Resampling may take a pixel of 1 a little past it.
+OVERSHOOT = 1.5
 CHANNELS = (1, 3, 4)
 VALUES_AT_ONCE = 2**22
 LUMA = (0.299, 0.587, 0.114)
@@ -52,13 +57,14 @@ class Arrays(Reader):
         if channels in CHANNELS and low >= 0 and high <= (255 if are_whole else 1):
             colours = min(channels, 3), *shape[1:]
             return InputFormat(colours, "bytes" if are_whole or self._fits_bytes() else "deep")
-        return InputFormat(shape, "raw")
+        # They may be signals and no pictures, so they are only resized on request.
+        return InputFormat(shape if self.options.image_size else (channels, height, width), "raw")
 
     def read(self, wanted: InputFormat) -> Iterator[Tensor]:
         if wanted.values == "table":
             raise DataError(f"{self.path} has no column names, but the model's input is a table.")
         low, high, _ = self._range
-        if wanted.are_pixels and (low < 0 or high > 255):
+        if wanted.are_pixels and (low < (1 - OVERSHOOT) or high > 255):
             raise DataError(
                 f"{self.path} spans {low:.4g} to {high:.4g}, but the model's input is pixels, "
                 "from 0 to 1 or from 0 to 255."
@@ -66,7 +72,7 @@ class Arrays(Reader):
         for batch in self._batches():
             is_image = len(wanted.shape) == 3 and batch.ndim in (3, 4)
             values = self._as_images(batch, wanted.shape[0]) if is_image else _tensor(batch)
-            values = values / self._white if wanted.are_pixels else values
+            values = (values / self._white).clamp_(0, 1) if wanted.are_pixels else values
             values = _conformed(values, wanted) if is_image else values
             if values[0].numel() != math.prod(wanted.shape):
                 raise DataError(
@@ -91,7 +97,15 @@ class Arrays(Reader):
                 f"{self.path} has the arrays {', '.join(self._content)}. Name the inputs x, and "
                 "the labels y."
             )
-        for array in (inputs := inputs or {"": wide[0]}).values():
+        inputs = inputs or {"": wide[0]}
+        used = {id(array) for array in inputs.values()}
+        if unused := [
+            k
+            for k, a in self._content.items()
+            if a.size > len(np.atleast_1d(a)) and id(a) not in used
+        ]:
+            self.notes.append(f"Arrays that aren't used: {', '.join(unused)}.")
+        for array in inputs.values():
             if array.dtype.kind not in "buif" or not array.ndim or not array.size:
                 raise DataError(f"{self.path} must hold numbers, with an example in each row.")
         return inputs
@@ -125,7 +139,11 @@ class Arrays(Reader):
         if labels is None:
             return index
         if labels.dtype.kind in "uif":
-            values = without_minus_one(labels.astype(float))
+            values = labels.astype(float)
+            if self.options.task != "regression":
+                values = without_minus_one(values)
+            if marked := int((np.isnan(values) & (labels == -1)).sum()):
+                self.notes.append(f"{marked:,} labels of −1 were taken to mean unlabelled.")
             return index.assign(
                 label=np.where(np.isnan(values), "", labels.astype(str)), value=values
             )
@@ -144,21 +162,19 @@ class Arrays(Reader):
         low, high, are_whole, row = math.inf, -math.inf, True, 0
         for batch in self._batches():
             if not (finite := np.isfinite(batch)).all():
+                row += np.argwhere(~finite)[0, 0]
                 raise DataError(
-                    f"{self.path} has NaN or an infinity in example {row + np.argwhere(~finite)[0, 0]}."
-                    " Fill it in, or save the data as a table, which may have gaps."
+                    f"{self.path} has NaN or an infinity in example {row}. Fill it in, or save "
+                    "the data as a table, which may have gaps."
                 )
-            low, high, row = (
-                min(low, float(batch.min())),
-                max(high, float(batch.max())),
-                row + len(batch),
-            )
+            low, high = min(low, float(batch.min())), max(high, float(batch.max()))
+            row += len(batch)
             are_whole &= batch.dtype.kind != "f" or bool((batch == batch.round()).all())
         return low, high, are_whole
 
     @property
     def _white(self) -> int:
-        return 255 if self._range[1] > 1 else 1
+        return 255 if self._range[1] > OVERSHOOT else 1
 
     def _fits_bytes(self) -> bool:
         scaled = (255 * batch.astype(np.float32) for batch in self._batches())
@@ -170,17 +186,14 @@ class Arrays(Reader):
         if images.ndim == 3:
             return images.unsqueeze(1)
         first, last = images.shape[1], images.shape[3]
-        if (
-            first in CHANNELS
-            and last in CHANNELS
-            and not (first != last and channels in (first, last))
-        ):
+        if first != last and channels in (first, last):
+            return images.movedim(3, 1) if channels == last else images
+        if first in CHANNELS and last in CHANNELS:
             raise DataError(
                 f"{self.path} holds examples of {format_shape(batch.shape[1:])}, whose channels "
                 "could be first or last. Flatten each example."
             )
-        is_last = channels == last if channels in (first, last) and first != last else last < first
-        return images.movedim(3, 1) if is_last else images
+        return images.movedim(3, 1) if last < first else images
 
 
 def without_minus_one(labels: np.ndarray) -> np.ndarray:
@@ -201,11 +214,8 @@ def _conformed(images: Tensor, wanted: InputFormat) -> Tensor:
         images = torch.einsum("nchw,c->nhw", images, torch.tensor(LUMA)).unsqueeze(1)
     if list(images.shape[2:]) != size:
         images = F.interpolate(images.contiguous(), size, mode="bilinear", antialias=True)
-    return (
-        images.expand(-1, channels, -1, -1)
-        if wanted.are_pixels and images.shape[1] == 1
-        else images
-    )
+    is_grey = wanted.are_pixels and images.shape[1] == 1
+    return images.expand(-1, channels, -1, -1) if is_grey else images
 
 
 def _tensor(batch: np.ndarray) -> Tensor:

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
@@ -45,7 +46,7 @@ class Images(Reader):
 
     def index(self) -> pd.DataFrame:
         folders = [name.split("/")[:-1] for name in self._by_name]
-        is_split = any(path and PARTS.get(path[0].lower()) == "" for path in folders)
+        is_split = any(path and _part(path[0]) == "" for path in folders)
         parts, labels = zip(*(self._place(path, is_split) for path in folders), strict=True)
         return index_of(len(folders), list(labels), group=self._groups(), part=list(parts))
 
@@ -63,12 +64,16 @@ class Images(Reader):
         return InputFormat(shape, "deep" if is_deep else "bytes")
 
     def read(self, wanted: InputFormat) -> Iterator[Tensor]:
+        return self.read_only(np.arange(len(self._by_name)), wanted)
+
+    def read_only(self, rows: Rows, wanted: InputFormat) -> Iterator[Tensor]:
         if not wanted.are_pixels or len(wanted.shape) != 3 or wanted.shape[0] not in (1, 3):
             kind = (
                 "a table" if wanted.values == "table" else f"{format_shape(wanted.shape)} numbers"
             )
             raise DataError(f"{self.path} holds images, but the model's input is {kind}.")
-        files, decode = self.files, partial(decoding.pixels, wanted=wanted)
+        every, decode = self.files, partial(decoding.pixels, wanted=wanted)
+        files = [every[row] for row in rows]
         with ThreadPoolExecutor(torch.get_num_threads()) as threads:
             for start in range(0, len(files), DECODED_AT_ONCE):
                 with decoding.quietly():
@@ -102,12 +107,17 @@ class Images(Reader):
         """An image's part and label, from the folders that it lies in."""
         part = ""
         if is_split and folders and folders[0].lower() not in UNLABELLED:
-            if folders[0].lower() not in PARTS:
+            if (named := _part(folders[0])) is None:
                 raise DataError(
                     f"{self.path / folders[0]} lies beside train/, but isn't val/, test/ or "
                     "unlabeled/. Move it into one of them, or away."
                 )
-            part, folders = PARTS[folders[0].lower()], folders[1:]
+            part, folders = named, folders[1:]
+        elif len(folders) > 1 and _part(folders[0]):
+            raise DataError(
+                f"{self.path / folders[0]} looks like a split, but no train/ lies beside it. "
+                "Move the training classes into train/."
+            )
         return part, folders[0] if folders and folders[0].lower() not in UNLABELLED else ""
 
     def _groups(self) -> str | list[str]:
@@ -120,6 +130,11 @@ class Images(Reader):
             raise ConfigError(f"--group {pattern} isn't a regular expression: {error}.") from None
         found = (search(n if "/" in pattern else n.rpartition("/")[2]) for n in self._by_name)
         return ["/".join(match.groups("")) or match[0] if match else "" for match in found]
+
+
+def _part(folder: str) -> str | None:
+    """What a name such as `train` or `Test_Set` stands for. Training's part is empty text."""
+    return PARTS.get(re.sub(r"[ _-]?(set|data|images)$", "", folder.lower()))
 
 
 def _walk(folder: Path, prefix: str, above: frozenset[Path]) -> Iterator[tuple[str, Path]]:

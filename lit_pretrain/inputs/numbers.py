@@ -33,7 +33,7 @@ class Numbers:
         self, path: Path, head: Iterable[pa.Array], delimiter: str | None, decimal: str | None
     ) -> None:
         self.path, self._given = path, decimal
-        self._points_are_usual = delimiter != ";"
+        self._points_are_usual = delimiter in (",", None)
         self._column_marks: dict[str, str] = {}
         fitting = ([m for m in OTHER_MARK if _fits(bare, m).all()] for bare in map(_bare, head))
         shown = {marks[0] for marks in fitting if len(marks) == 1}
@@ -45,9 +45,8 @@ class Numbers:
             return _finite(column.cast(pa.float64(), safe=False))
         if self._column_marks.get(name, self._file_mark) == ".":
             with suppress(pa.ArrowInvalid):
-                return _finite(
-                    pc.if_else(pc.equal(text(column), ""), None, column).cast(pa.float64())
-                )
+                words = text(column)
+                return _finite(pc.if_else(pc.equal(words, ""), None, words).cast(pa.float64()))
         bare = _bare(column)
         mark = self._mark(name, bare)
         fits = _fits(bare, mark)

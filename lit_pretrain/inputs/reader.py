@@ -21,7 +21,10 @@ SMALL_SIDE, PHOTO_SIDE, PHOTOS_FROM = 48, 128, 192
 
 @dataclass(frozen=True)
 class Options:
-    """How to read a file. `Files` describes each."""
+    """How to read a file.
+
+    `Files` describes each but `columns`, which a table is known to have.
+    """
 
     label: str | None = None
     id: str | None = None
@@ -30,6 +33,8 @@ class Options:
     roles: dict[str, Literal["number", "category"]] = field(default_factory=dict)
     decimal: Literal[".", ","] | None = None
     image_size: int | tuple[int, int] | None = None
+    task: Literal["auto", "classes", "regression"] = "auto"
+    columns: list[str] = field(default_factory=list)
 
 
 class Reader(ABC):
@@ -67,6 +72,13 @@ class Reader(ABC):
     @abstractmethod
     def read(self, wanted: InputFormat) -> Iterator[Tensor]:
         """Batches of bytes, if those are the format's values, and otherwise of single floats."""
+
+    def read_only(self, rows: Rows, wanted: InputFormat) -> Iterator[Tensor]:
+        """The same for some of the examples, in rising order."""
+        start = 0
+        for batch in self.read(wanted):
+            yield batch[rows[(start <= rows) & (rows < start + len(batch))] - start]
+            start += len(batch)
 
     def working_size(self, height: int, width: int) -> tuple[int, int]:
         """Of images of this typical size, with their proportions."""

@@ -21,21 +21,25 @@ MOSTLY = 0.8
 WORDS_IN_A_SENTENCE = 4
 
 
-def judge(name: str, sample: pa.Array, numbers: Numbers, forced: str | None) -> Column:
+def judge(
+    name: str, sample: pa.Array, labels: pd.Series, numbers: Numbers, forced: str | None
+) -> Column:
+    """`labels` has the label of each labelled row, by its place in the sample."""
     words = categories_of(sample).drop_null().to_pandas()
     counts = words.value_counts().sort_index().sort_values(ascending=False, kind="stable")
     categories = Column(name, "category", sorted(counts.index[:MOST_CATEGORIES]))
     if forced == "category" and len(counts):
         return categories
     if not forced and (ID_NAME.search(name) or INDEX_NAME.search(name)) and len(counts):
-        return Column(name, "ID")
+        return Column(name, "ID", repeats=len(counts) < len(words))
     values, strays = numbers.read(name, sample)
-    is_numeric = strays.sum() <= (1 - MOSTLY) * len(words) * (len(counts) > FEW_VALUES)
+    tolerated = (1 - MOSTLY) * len(words) if len(counts) > FEW_VALUES else 0
+    is_numeric = strays.sum() <= tolerated
     if forced == "number":
         is_numeric = True
     elif len(counts) == 0 or (len(counts) == 1 and len(words) == len(sample)):
         return Column(name, "constant")
-    elif is_numeric and _count_off(values):
+    elif is_numeric and _are_serial(values, labels):
         return Column(name, "ID")
     if is_numeric:
         return Column(name, "number", has_gaps=bool(np.isnan(values).any()))
@@ -53,10 +57,17 @@ def categories_of(column: pa.Array) -> pa.Array:
     return pc.if_else(pc.and_(are_missing(words), pc.not_equal(words, "none")), None, words)
 
 
-def _count_off(values: np.ndarray) -> bool:
-    """Whether they are whole, all differ, and either follow the rows or leave hardly a gap."""
+def _are_serial(values: np.ndarray, labels: pd.Series) -> bool:
+    """Whole, and hardly repeating: they follow the rows, leave few gaps, or sort the labels."""
     series = pd.Series(values)
-    if len(series) <= FEW_VALUES or not series.is_unique or (series % 1 != 0).any():
+    if (
+        len(series) <= FEW_VALUES
+        or series.nunique() < 0.95 * len(series)
+        or (series % 1 != 0).any()
+    ):
         return False
     in_order = series.is_monotonic_increasing or series.is_monotonic_decreasing
-    return bool(in_order or np.median(np.diff(np.sort(values))) <= 2)
+    ordered = labels.iloc[values[labels.index].argsort()]
+    runs, classes = (ordered != ordered.shift()).sum(), ordered.nunique()
+    sorts_labels = 1 < classes <= len(labels) / 3 and runs <= 2 * classes - 1
+    return bool(in_order or np.median(np.diff(np.sort(values))) <= 2 or sorts_labels)

@@ -38,6 +38,7 @@ class Sheet:
     def __init__(self, path: Path, expected: Collection[str]) -> None:
         self.path = path
         self.delimiter: str | None = None
+        self.encoding = "utf_8"
         with self._named_faults():
             if path.suffix.lower() in (".parquet", ".pq"):
                 header = parquet.read_schema(path).names
@@ -68,7 +69,7 @@ class Sheet:
         decoded = from_bytes(whole_lines, cp_isolation=ENCODINGS, threshold=1.0).best()
         if decoded is None:
             raise DataError(f"{self.path} isn't text that can be read. Save it as UTF-8.")
-        self._encoding = decoded.encoding
+        self.encoding = decoded.encoding
         lines = io.StringIO(str(decoded).removeprefix("\ufeff"), newline=None).readlines()
         sample = "".join([line for line in lines if line.strip()][:HEAD_LINES])
         dialect = clevercsv.Sniffer().sniff(sample, delimiters=",;\t|") if sample else None
@@ -99,7 +100,7 @@ class Sheet:
                 block_size=BLOCK_BYTES,
                 skip_rows=self._header_lines,
                 column_names=self.names,
-                encoding=self._encoding.replace("utf_8", "utf8"),
+                encoding=self.encoding.replace("utf_8", "utf8"),
             ),
             arrow_csv.ParseOptions(
                 delimiter=self.delimiter, newlines_in_values=True, invalid_row_handler=skip_if_blank
@@ -122,7 +123,11 @@ def key_of(name: str) -> str:
 
 def text(column: pa.Array) -> pa.Array:
     """Any column as tidy text, which is empty where a value is missing."""
-    if pa.types.is_nested(column.type) or pa.types.is_binary(column.type):
+    if (
+        pa.types.is_nested(column.type)
+        or isinstance(column.type, pa.BaseExtensionType)
+        or pa.types.is_binary(column.type)
+    ):
         column = pa.array([str(value or "") for value in column.to_pylist()], pa.string())
     words = pc.utf8_trim_whitespace(column.cast(pa.string()).fill_null(""))
     return (

@@ -45,6 +45,8 @@ class Table(Reader):
             absent = pc.and_(
                 are_missing(words), pc.invert(pc.match_substring_regex(words, "(?i)^(none|-)$"))
             )
+            if marks := [mark for mark in words.filter(absent).unique().to_pylist() if mark]:
+                self.notes.append(f"Labels of {', '.join(marks)} were taken to mean unlabelled.")
             index["label"] = pc.if_else(absent, "", words).to_pandas()
             index["value"] = self._numbers.read(label, labels)[0]
         return index
@@ -55,27 +57,26 @@ class Table(Reader):
         return [str(row) for row in range(1, count + 1)] if ids is None else text(ids).to_pylist()
 
     def propose(self, labelled: Rows, unlabelled: Rows) -> InputFormat:
-        options, fixed = self.options, self._fixed_roles()
-        forced = {self.column(name): role for name, role in options.roles.items()}
-        sample = self._take(
-            np.union1d(*(evenly(rows, MOST_SAMPLED) for rows in (labelled, unlabelled)))
-        )
+        fixed = self._fixed_roles()
+        forced = {self.column(name): role for name, role in self.options.roles.items()}
+        rows = np.union1d(evenly(labelled, MOST_SAMPLED), evenly(unlabelled, MOST_SAMPLED))
+        sample, label = self._take(rows), self.sheet.find(self.label)
+        labels = text(sample[label]).to_pandas()[np.isin(rows, labelled)] if label else pd.Series()
         columns = [
             Column(name, fixed[name])
             if name in fixed
-            else roles.judge(name, sample[name].combine_chunks(), self._numbers, forced.get(name))
+            else roles.judge(name, sample[name], labels, self._numbers, forced.get(name))
             for name in self.sheet.names
         ]
-        # The ID that `predict` keeps comes first: the one asked for, or else one that isn't an index.
-        ids = [column for column in columns if column.role == "ID"]
-        ids.sort(
-            key=lambda c: (
-                c.name not in fixed,
-                bool(roles.INDEX_NAME.search(c.name)),
-                -len(sample[c.name].unique()),
-            )
-        )
-        columns = ids + [column for column in columns if column.role != "ID"]
+
+        def place(column: Column) -> tuple[bool, ...]:
+            """The ID that `predict` keeps comes first: the one asked for, or the most telling."""
+            if column.role != "ID":
+                return (True,)
+            is_index = bool(roles.INDEX_NAME.search(column.name))
+            return False, column.name not in fixed, column.repeats, is_index
+
+        columns.sort(key=place)
         if not (inputs := InputFormat((), "table", columns).inputs):
             raise DataError(f"{self.path} has no column of numbers or categories to learn from.")
         return InputFormat((len(inputs),), "table", columns)
@@ -92,7 +93,12 @@ class Table(Reader):
 
     @cached_property
     def sheet(self) -> Sheet:
-        return Sheet(self.path, [self.label])
+        sheet = Sheet(self.path, [self.label, *self.options.columns])
+        if sheet.encoding == "cp1252":
+            self.notes.append(
+                f"{self.path.name} was read as Windows-1252. If names look wrong, save it as UTF-8."
+            )
+        return sheet
 
     def column(self, name: str) -> str:
         """What the file calls a column that it must have."""
@@ -131,12 +137,12 @@ class Table(Reader):
             raise DataError(f"{self.path} has a header, but no rows.")
         return count, [pa.concat_arrays(parts[name]) if name else None for name in names]
 
-    def _take(self, rows: Rows) -> pa.Table:
+    def _take(self, rows: Rows) -> pa.RecordBatch:
         taken, start = [], 0
         for batch in self.sheet.batches():
             taken.append(batch.take(rows[(start <= rows) & (rows < start + len(batch))] - start))
             start += len(batch)
-        return pa.Table.from_batches(taken)
+        return pa.concat_batches(taken)
 
     def _encode(self, column: Column, name: str, cells: pa.Array, start: int) -> np.ndarray:
         if column.role == "category":

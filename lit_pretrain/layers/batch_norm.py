@@ -49,7 +49,8 @@ class BatchNorm(nn.Module):
         with torch.no_grad():
             self.mean.lerp_(mean, MOMENTUM)
             self.variance.lerp_(variance * (count / (count - 1)).to(bias.dtype), MOMENTUM)
-        return ((values - mean) * (self.gain * (variance + EPSILON).rsqrt()) + bias).movedim(-1, 1)
+        normalised: Tensor = (values - mean) * (self.gain * (variance + EPSILON).rsqrt()) + bias
+        return normalised.movedim(-1, 1)
 
 
 class _SumOfRanks(Function):

@@ -13,12 +13,14 @@ class Column:
     Attributes:
         categories: A category's code is its place here. Any other value, or none, is −1.
         has_gaps: Whether a number is sometimes missing, which then becomes a feature of its own.
+        repeats: Whether an ID is shared by several rows.
     """
 
     name: str
     role: Role
     categories: list[str] = field(default_factory=list)
     has_gaps: bool = False
+    repeats: bool = False
 
 
 @dataclass(frozen=True)

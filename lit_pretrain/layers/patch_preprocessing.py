@@ -48,7 +48,7 @@ class PatchContrastNormalisation(_ByPatch):
         powers = torch.stack([inputs.mean(1), inputs.square().mean(1)], 1)
         columns = F.avg_pool2d(self._padded(powers), (self.size, 1), stride=1)
         mean, square = F.avg_pool2d(columns, (1, self.size), stride=1).split(1, 1)
-        return (inputs - mean) * ((square - mean.square()).clamp(min=0) + self.epsilon).rsqrt()
+        return inputs.sub(mean).mul(((square - mean.square()).clamp(min=0) + self.epsilon).rsqrt())
 
 
 class PatchWhitening(_ByPatch):

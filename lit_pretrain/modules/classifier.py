@@ -20,7 +20,7 @@ from lit_pretrain.layers.head import RegressionHead
 from lit_pretrain.layers.initialisation import SMALL_NORMAL
 from lit_pretrain.layers.replicas import separate, stack
 from lit_pretrain.metrics import class_weights
-from lit_pretrain.modules import health
+from lit_pretrain.modules import health, restarts
 from lit_pretrain.modules.optimisation import Schedule, add_decay, fuse, rate_factor
 from lit_pretrain.modules.scores import Scores, checked, judged
 from lit_pretrain.modules.stage import STEPS_BETWEEN_CHECKS, Stage
@@ -195,11 +195,7 @@ class Classifier(Stage):
         self._saved_error = saved.get("val_error")
 
     def on_train_start(self) -> None:
-        # Lightning steps a plateau scheduler after an epoch's checkpoint, and not on resuming.
-        loop, scheduler = self.trainer.fit_loop, self.lr_schedulers()
-        epochs = loop.epoch_progress.current.ready
-        due = epochs % (self.trainer.check_val_every_n_epoch or 1) == 0
-        missed = due and (loop.resumed_on_epoch_end or loop.restarted_on_epoch_end)
+        scheduler, missed = self.lr_schedulers(), restarts.missed_plateau_step(self.trainer)
         if missed and isinstance(scheduler, ReduceLROnPlateau) and self._saved_error is not None:
             scheduler.step(self._saved_error)
         super().on_train_start()
@@ -230,8 +226,7 @@ class Classifier(Stage):
                     add_decay(parameter, self.l1, self.l2)
 
     def on_train_batch_end(self, outputs: Any, batch: Any, batch_idx: int) -> None:
-        if self.trainer.fit_loop.restarting:  # Or the epoch would end without its plateau step.
-            self.trainer.fit_loop.on_iteration_done()
+        restarts.after_step(self.trainer)
         # Logging costs as much as a small step, so the loss is averaged between entries.
         if self._losses and self.global_step % max(self.trainer.log_every_n_steps, 1) == 0:  # type: ignore[attr-defined]
             self.log("train_loss", torch.stack(self._losses).mean(), prog_bar=True)

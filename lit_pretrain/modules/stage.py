@@ -17,7 +17,7 @@ from lit_pretrain.datamodules.loader import Loader
 from lit_pretrain.errors import RunError, TrainingError, require
 from lit_pretrain.layers import RBM, Init, Network, Preprocessing
 from lit_pretrain.layers.replicas import separate, stack, unstack
-from lit_pretrain.modules import health, starting_point
+from lit_pretrain.modules import health, restarts, starting_point
 from lit_pretrain.noise import Noise, derive_seed
 from lit_pretrain.ranks import Ranks, check_size, check_strategy
 from lit_pretrain.runs import checkpoint
@@ -35,6 +35,7 @@ class Stage(LightningModule, ABC):
         network: What is trained. It exists once `setup` has seen the data.
         members: The network of each replica, sharing memory with `network`.
         ranks: The processes that train it together.
+        origin: Hashes of the settings, data and code, which its checkpoints carry.
         failures: What went wrong, by replica. Training stops when all have failed.
         replaced_layers: The layers that a callback reinitialises before the first step.
         generative: Whether the stage trains the layers as RBMs.
@@ -59,6 +60,7 @@ class Stage(LightningModule, ABC):
         self.preprocessing_patterns = None if preprocessing is None else list(preprocessing)
         self.pretrained, self.refit_preprocessing = pretrained, refit_preprocessing
         self.training_split: TrainingSplit = split
+        self.origin: dict[str, str] = {}
         self.failures: dict[int, str] = {}
         self.replaced_layers: set[str] = set()
         self.ranks, self._first_batch = Ranks(), 0
@@ -126,16 +128,9 @@ class Stage(LightningModule, ABC):
             member.classes = names
 
     def on_train_start(self) -> None:
-        loop, saved = self.trainer.fit_loop, self._saved_rank_state
-        self._saved_rank_state = None
-        if loop.restarted_on_epoch_end:
-            # With max_steps set, Lightning would repeat the saved epoch, without its start hooks.
-            loop.epoch_progress.increment_completed()
-            loop.on_iteration_done()
-            loop.epoch_loop.restarting = False
-            loop.epoch_loop.update_restart_stage()
-        elif loop.restarted_mid_epoch:
-            self._first_batch = loop.epoch_loop.batch_progress.current.processed
+        saved, self._saved_rank_state = self._saved_rank_state, None
+        if (next_batch := restarts.settle(self.trainer)) is not None:
+            self._first_batch = next_batch
             self.on_train_epoch_start()
         if saved is not None:
             self.load_rank_state(move_data_to_device(saved, self.device))
@@ -156,7 +151,7 @@ class Stage(LightningModule, ABC):
     def on_save_checkpoint(self, saved: dict[str, Any]) -> None:
         for key in ("hyper_parameters", "datamodule_hyper_parameters"):
             saved.pop(key, None)  # They may name any class, and the config has them already.
-        saved.update(checkpoint.header(self.members[0]), failures=self.failures)
+        saved.update(checkpoint.header(self.members[0]), failures=self.failures, origin=self.origin)
         # Lightning asks every rank for a checkpoint, and writes only the first one's.
         saved["ranks"] = self.ranks.gather(move_data_to_device(self.rank_state(), "cpu"))
 
@@ -172,13 +167,11 @@ class Stage(LightningModule, ABC):
                 len(saved["ranks"]) == self.ranks.count,
                 f"The checkpoint was trained on {len(saved['ranks'])} devices, and needs as many.",
             )
-            self.failures, self._saved_rank_state = (
-                saved["failures"],
-                saved["ranks"][self.ranks.index],
-            )
+            self.failures = saved["failures"]
+            self._saved_rank_state = saved["ranks"][self.ranks.index]
 
     @classmethod
-    def load_from_checkpoint(cls, *args: Any, **kwargs: Any) -> NoReturn:  # type: ignore[override]
+    def load_from_checkpoint(cls, *args: Any, **kwargs: Any) -> NoReturn:
         """Refused, since Lightning's would import whatever a checkpoint names."""
         raise RunError("Use lit_pretrain.load(run) for the model, or pass the run as `pretrained`.")
 
@@ -187,10 +180,8 @@ class Stage(LightningModule, ABC):
         rank = [self.ranks.index] if self.ranks.index else []
         self.step_noise = self.noise.fork("step", stream, self.local_epoch, *rank)
         if isinstance(loader := self.trainer.train_dataloader, Loader):
-            loader.seeds, loader.pinned = (
-                loader.seeds and self.noise.seeds,
-                self.device.type == "cuda",
-            )
+            loader.seeds = loader.seeds and self.noise.seeds
+            loader.pinned = self.device.type == "cuda"
             loader.begin(stream, self.local_epoch, self._first_batch)
         self._first_batch = 0
 

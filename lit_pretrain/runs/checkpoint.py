@@ -112,9 +112,10 @@ def _check_names(checkpoint: Checkpoint) -> None:
     while waiting:
         if isinstance(item := waiting.pop(), dict | list | tuple) and id(item) not in seen:
             seen.add(id(item))
-            waiting += item.values() if isinstance(item, dict) else item
-            for key in NAMING_KEYS & item.keys() if isinstance(item, dict) else ():
-                Part.named(item[key])
+            entries = item if isinstance(item, dict) else dict(enumerate(item))
+            waiting += entries.values()
+            for key in NAMING_KEYS & entries.keys():
+                Part.named(entries[key])
 
 
 def check_format(version: int, path: Path) -> None:

@@ -32,10 +32,8 @@ def new_folder(name: str, identity: Identity) -> Path:
     """A folder under `runs/` that nothing else has. A requeued SLURM job gets its own again."""
     name = re.sub(r"[^A-Za-z0-9]+", "-", name)
     if job := os.environ.get("SLURM_JOB_ID"):
-        return (
-            Path("runs")
-            / f"{name}-job{job}-{hash_of([identity[part] for part in identity if part != 'code'])[:8]}"
-        )
+        work = hash_of([value for part, value in identity.items() if part != "code"])
+        return Path("runs") / f"{name}-job{job}-{work[:8]}"
     stem = f"{name}-{datetime.now():%Y%m%d-%H%M%S}"
     for attempt in count(1):
         folder = Path("runs") / (stem if attempt == 1 else f"{stem}-{attempt}")
@@ -77,6 +75,10 @@ def describe(folder: Path, identity: Identity, config: str) -> None:
     write_text(folder / CONFIG, config)
 
 
+def holds_a_run(folder: Path) -> bool:
+    return any((folder / name).exists() for name in (IDENTITY, MODEL, RESUME, RESULTS))
+
+
 def is_complete(folder: Path) -> bool:
     return (folder / MODEL).exists() or (folder / SUMMARY).exists()
 
@@ -92,8 +94,7 @@ def stored_identity(folder: Path) -> Identity:
 def _check_identity(folder: Path, identity: Identity) -> None:
     stored = stored_identity(folder)
     for part, value in identity.items():
-        # Finished work stays finished under newer code, but none is continued by it.
-        if stored.get(part) != value and not (part == "code" and is_complete(folder)):
+        if stored.get(part) != value:
             raise RunError(
                 f"{folder} holds a run with different {part}, which would be overwritten. "
                 "Choose another --out, or delete that folder."

@@ -15,7 +15,7 @@ BEST = "best"
 def write_best(
     node: Node, scores: dict[str, float], graph: Graph, store: Store, study: Path
 ) -> None:
-    start = node.parent and store.path(node.parent.key, node.parent_weights).resolve()
+    start = store.path(node.parent.key, node.parent_weights).resolve() if node.parent else None
     share = store.record(node.key).get("share")
     out, config = study / BEST, fit_config(node, graph.config["data"], start, share)
     folder.describe(out, {"config": identity.config_hash(config)}, as_yaml(config))

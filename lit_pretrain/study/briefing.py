@@ -10,7 +10,7 @@ import torch
 from lit_pretrain import metrics, pictures
 from lit_pretrain.datamodules import Examples, Files
 from lit_pretrain.datamodules.examples import interleave
-from lit_pretrain.datamodules.files.copies import MOST_SEARCHED
+from lit_pretrain.datamodules.files.copies import MOST_SEARCHED, repeat_by_chance
 from lit_pretrain.layers.input_format import Column
 
 # A column gives the label away if a tree on it alone errs less than this.
@@ -35,7 +35,7 @@ class Briefing:
             facts["Working size"] = (
                 f"{shape[2]} wide and {shape[1]} high, {kind}. Change it with --image-size."
             )
-        by_role = defaultdict(list)
+        by_role: dict[str, list[str]] = defaultdict(list)
         for column in self.survey.format.columns:
             by_role[column.role].append(_named(column))
         facts |= {
@@ -49,11 +49,25 @@ class Briefing:
     @cached_property
     def warnings(self) -> list[str]:
         """What could make a good result false."""
-        return [
+        found = [
             f"The column {name} alone predicts the label. If it wouldn't be known when a "
             "prediction is needed, the result is too good: leave it out with --ignore."
             for name in self._giveaways()
         ]
+        if self.data.options.group:
+            return found
+        found += [
+            f"Several rows share each {column.name}. If they aren't independent, the result is too "
+            f"good: add --group {column.name}."
+            for column in self.survey.format.columns
+            if column.repeats
+        ]
+        if tight := self.survey.tight_classes:
+            found.append(
+                f"Within {', '.join(tight[:MOST_LISTED])}, all examples are nearly alike. If they "
+                "show one and the same thing, the result is too good."
+            )
+        return found
 
     @cached_property
     def picture(self) -> bytes | None:
@@ -100,15 +114,19 @@ class Briefing:
         dropped = len(rows) - len(fold.pool) - len(fold.val) - len(fold.test)
         ungrouped = int((survey.index["group"] == "").sum()) if self.data.options.group else 0
         untested = int(((survey.index["part"] == "test") & (survey.index["label"] == "")).sum())
-        notes = {
-            f"{repeated:,} labelled examples are copies or near-copies of others, and stay with them.": repeated,
-            f"{others:,} unlabelled ones copy a labelled one, and are held out when it is.": others,
-            f"{dropped:,} labelled ones share a group with a held-out one, or copy it, and are left out.": dropped,
-            f"{ungrouped:,} unlabelled ones belong to no group.": ungrouped,
-            f"{untested:,} test examples have no label, and are left out.": untested,
-            f"With over {MOST_SEARCHED:,} labels, only exact copies are found.": len(rows) > MOST_SEARCHED,
-        }  # fmt: skip
-        return [note for note, count in notes.items() if count]
+        counted = [
+            (repeated, "labelled examples are copies or near-copies of others, and stay with them"),
+            (others, "unlabelled ones copy a labelled one, and are held out when it is"),
+            (dropped, "labelled ones are left out, as relatives or copies of a held-out one"),
+            (ungrouped, "unlabelled ones belong to no group"),
+            (untested, "test examples have no label, and are left out"),
+        ]
+        notes = [f"{count:,} {what}." for count, what in counted if count]
+        if repeat_by_chance(survey.labelled):
+            notes.append("Rows are often equal by chance, so none is taken for a copy.")
+        elif len(rows) > MOST_SEARCHED:
+            notes.append(f"With over {MOST_SEARCHED:,} labels, only exact copies are found.")
+        return notes
 
     def _giveaways(self) -> list[str]:
         columns = self.survey.format.inputs
@@ -124,7 +142,7 @@ class Briefing:
         regression, values = self.dataset.regression, examples.inputs()[:, [column]].numpy()
         tree = (DecisionTreeRegressor if regression else DecisionTreeClassifier)(random_state=0)
         with warnings.catch_warnings(action="ignore"):
-            folds = KFold(min(5, len(values)), shuffle=True, random_state=0)
+            folds = KFold(min(3, len(values)), shuffle=True, random_state=0)
             guesses = torch.tensor(
                 cross_val_predict(tree, values, examples.labels.numpy(), cv=folds)
             )

@@ -21,6 +21,7 @@ from lit_pretrain.study.design import Design
 from lit_pretrain.study.findings import Findings
 from lit_pretrain.study.graph import Graph
 from lit_pretrain.study.outlook import Outlook
+from lit_pretrain.study.pairing import write_losses
 from lit_pretrain.study.rehearsal import rehearse
 from lit_pretrain.study.report import write_report
 from lit_pretrain.study.scheduler import Scheduler
@@ -45,8 +46,8 @@ def compare(parser: Parser, settings: Namespace, name: str) -> Path:
             print((out / folder.SUMMARY).read_text(encoding="utf-8"))
             print(f"\nThe study in {out} is already complete.")
             return out
-        if isinstance(graph.design.data, Files):
-            _print_plan(graph, Briefing(graph.design.data), out)
+        if graph.briefing:
+            _print_plan(graph, graph.briefing, out)
         if settings.plan_only:
             print(f"To run it: lit-pretrain compare --config {out / folder.CONFIG} --out {out}")
             return out
@@ -70,13 +71,6 @@ def compare(parser: Parser, settings: Namespace, name: str) -> Path:
 
 def plan(parser: Parser, settings: Namespace) -> Graph:
     """The study's graph, once every network has been built on its data."""
-    graph = expand(parser, settings)
-    graph.networks = rehearse(graph)
-    return graph
-
-
-def expand(parser: Parser, settings: Namespace, code: str = "") -> Graph:
-    """The graph, with the keys that it has under this code or had under an earlier one's hash."""
     built, config = parser.build(settings), parser.plain(settings)
     if isinstance(built.data, Files):
         require(
@@ -86,7 +80,9 @@ def expand(parser: Parser, settings: Namespace, code: str = "") -> Graph:
         if isinstance(built.folds, int):
             built.data.folds = config["data"]["init_args"]["folds"] = built.folds
     design = Design(**{field.name: getattr(built, field.name) for field in fields(Design)})
-    return Graph(design, config, settings.seed_everything, code)
+    graph = Graph(design, config, settings.seed_everything)
+    graph.networks = rehearse(graph)
+    return graph
 
 
 def run(graph: Graph, out: Path, save_seconds: float = SECONDS_BETWEEN_SAVES) -> Findings:
@@ -103,6 +99,7 @@ def run(graph: Graph, out: Path, save_seconds: float = SECONDS_BETWEEN_SAVES) ->
     write_report(findings, store, out / REPORT)
     single_task = graph.design.transitions is None
     if single_task:
+        write_losses(findings, out)
         _hand_back(findings, scheduler, out)
     if not findings.failures:
         write_text(out / folder.SUMMARY, summary(findings))

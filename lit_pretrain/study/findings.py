@@ -10,8 +10,7 @@ from statistics import fmean
 import torch
 
 from lit_pretrain import metrics
-from lit_pretrain.datamodules import DataModule, Files, Split
-from lit_pretrain.study.briefing import Briefing
+from lit_pretrain.datamodules import DataModule, Split
 from lit_pretrain.study.graph import Graph
 from lit_pretrain.study.procedures import FOREIGN_SPLITS
 from lit_pretrain.study.results import Result, table
@@ -102,8 +101,10 @@ class Findings:
             node.procedure.split in FOREIGN_SPLITS for node in graph.nodes.values()
         )
         self.cross_validated = self.design.data.cross_validates
-        self.briefing = Briefing(data) if isinstance(data := self.design.data, Files) else None
-        self._judge = partial(interval, cross_validated=self.cross_validated, fewest=self._fewest())
+        self.briefing = graph.briefing
+        self._judge = partial(
+            interval, cross_validated=self.cross_validated, fewest=self.fewest_units
+        )
         grouped: dict[tuple[str, str, int], list[Result]] = defaultdict(list)
         for result in results:
             grouped[result.cell.method, result.cell.network, result.cell.labels].append(result)
@@ -160,7 +161,7 @@ class Findings:
 
     @cached_property
     def against_baseline(self) -> Comparison | None:
-        """The baseline always answers with the commonest class, or the mean, of the training labels."""
+        """The baseline always answers with the training labels' commonest class, or their mean."""
 
         def constant(result: Result) -> Result:
             data = self.data_of(result)
@@ -180,7 +181,7 @@ class Findings:
         return [arm for arm in arms if arm.labels == labels and treated in (None, arm.treated)]
 
     def _chosen(self, arms: list[Arm]) -> Arm | None:
-        """In cross-validation each fold chooses alone, since the others validate on its test set."""
+        """In cross-validation each fold chooses alone, as the others validate on its test set."""
         if (best := _lowest(arms)) is None or not self.cross_validated:
             return best
         picks = [
@@ -191,7 +192,8 @@ class Findings:
         name = " or ".join(names) + (" by fold" if len(names) > 1 else "")
         return replace(best, name=name, results=[result for _, result in picks])
 
-    def _fewest(self) -> float:
+    @cached_property
+    def fewest_units(self) -> float:
         """A balanced error is as uncertain as if every class were as rare as the rarest."""
         data = self.design.data
         if data.metric != "balanced_error":

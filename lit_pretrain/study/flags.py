@@ -18,7 +18,7 @@ from lit_pretrain.study.proposal import propose
 
 NESTED = ("networks", "recipes", "methods")
 # What stands for a layer's setting that was left out, when a flag reaches into it.
-UNSPOKEN = {
+UNSPOKEN: dict[str, Config] = {
     "rule": {"class_path": "ContrastiveDivergence", "init_args": {}},
     "init": {"distribution": "normal", "scale": 0.01},
 }
@@ -73,13 +73,8 @@ def _step(place: Any, key: str, flag: str) -> tuple[Any, str | int]:
         return place.setdefault("init_args", {}), _opened(place["init_args"], key)
     if isinstance(place, Open):
         return place, _opened(place, key)
-    known = (
-        list(place)
-        if isinstance(place, dict)
-        else list(map(str, range(len(place))))
-        if isinstance(place, list)
-        else []
-    )
+    keys = range(len(place)) if isinstance(place, list) else place
+    known = list(map(str, keys)) if isinstance(place, dict | list) else []
     require(key in known, f"{flag} has no {key}. Choose from: {', '.join(known) or 'nothing'}.")
     return place, int(key) if isinstance(place, list) else key
 

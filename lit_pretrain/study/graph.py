@@ -4,14 +4,16 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import pairwise, product
-from typing import Literal
 
 from lit_pretrain import identity
+from lit_pretrain.datamodules import Files
 from lit_pretrain.datamodules.base import Split, TrainingSplit
 from lit_pretrain.errors import require
 from lit_pretrain.layers import Network
 from lit_pretrain.parsing import Config
+from lit_pretrain.study.briefing import Briefing
 from lit_pretrain.study.design import Design, StudyBudget
+from lit_pretrain.study.orders import Version
 from lit_pretrain.study.procedures import Procedure, procedures_of
 from lit_pretrain.study.tasks import DataBank, Draw, Task, tasks_of
 
@@ -45,9 +47,16 @@ class Node:
         return (1 + self.refits) * self.procedure.steps(batches)
 
     @property
-    def parent_weights(self) -> Literal["best", "last"]:
+    def parent_weights(self) -> Version:
         """Pretraining has no rollback, so its best weights are its last."""
         return "last" if self.from_last and self.procedure.supervised else "best"
+
+    @property
+    def weights_wanted(self) -> set[Version]:
+        """By the stages that follow, and for `best/`, which a transfer study doesn't have."""
+        wanted = {child.parent_weights for child in self.children}
+        may_be_best = self.scored and not self.procedure.is_rival and self.task == Task()
+        return wanted | {"best"} if may_be_best else wanted
 
     def lineage(self) -> Iterator["Node"]:
         """This stage, then its parent, and so on."""
@@ -81,10 +90,11 @@ class Graph:
         networks: Untrained, by the key of their procedure, once the study has been rehearsed.
     """
 
-    def __init__(self, design: Design, config: Config, seed: int, code: str = "") -> None:
+    def __init__(self, design: Design, config: Config, seed: int) -> None:
         self.design, self.config, self.seed = design, config, seed
+        self.briefing = Briefing(design.data) if isinstance(design.data, Files) else None
         self.bank = DataBank(design.data)
-        self.code = code or identity.code_hash(
+        self.code = identity.code_hash(
             {k: config[k] for k in ("data", "networks", "recipes", "methods")}
         )
         self.nodes: dict[str, Node] = {}

@@ -14,8 +14,9 @@ from lit_pretrain.layers.part import format_shape
 from lit_pretrain.study import process
 from lit_pretrain.study.briefing import Briefing
 from lit_pretrain.study.graph import Graph, Node
+from lit_pretrain.study.report.tables import count
 
-# Seconds on one core: to start a worker, to start a stage, and for Lightning and the optimiser in a step.
+# Seconds on one core: to start a worker, to start a stage, and for the overhead of a step.
 WORKER, STAGE, STEP = 10.0, 0.3, 0.002
 # A training step costs about this many forward passes.
 PASSES = 3
@@ -61,7 +62,7 @@ class Outlook:
         workers = design.workers or process.usable_workers(design.accelerator)
         work = sum(self._seconds(node, forward.get(node.procedure.key, 0.0)) for node in nodes)
         minutes = math.ceil((WORKER + 1.2 * work / workers) / 60)  # A fifth more, for the refit.
-        return f"About {minutes} minute{'s' * (minutes > 1)} on {workers} CPU core{'s' * (workers > 1)}"
+        return f"About {count(minutes, 'minute')} on {count(workers, 'CPU core')}"
 
     def _seconds(self, node: Node, forward: float) -> float:
         procedure = node.procedure

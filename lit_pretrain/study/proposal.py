@@ -1,11 +1,13 @@
 """A study that suits a user's own files, as a config."""
 
 import math
-from importlib.util import find_spec
+from contextlib import suppress
 from typing import Any
 
 from lit_pretrain.datamodules import Files
+from lit_pretrain.errors import ConfigError
 from lit_pretrain.parsing import Config
+from lit_pretrain.rivals import ImageNetProbe
 
 FOLDS = 5
 FEWEST_UPDATES, FEWEST_EPOCHS, CHECKS = 400, 15, 10
@@ -124,8 +126,10 @@ def _rivals(data: Files, are_images: bool) -> dict[str, str]:
     linear = "ridge-regression" if data.dataset.regression else "logistic-regression"
     if not are_images:
         return {"gradient-boosting": "GradientBoosting", linear: "LinearModel"}
-    if data.input_format.are_pixels and find_spec("timm"):
-        return {"imagenet-probe": "ImageNetProbe"}
+    if data.input_format.are_pixels:
+        with suppress(ConfigError):  # Without timm or its weights, the verdict says so.
+            ImageNetProbe().model()
+            return {"imagenet-probe": "ImageNetProbe"}
     return {linear: "LinearModel"}
 
 

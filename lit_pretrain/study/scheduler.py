@@ -15,8 +15,8 @@ from lit_pretrain.signals import Listener
 from lit_pretrain.study import process, worker
 from lit_pretrain.study.graph import Graph, Node
 from lit_pretrain.study.jobs import Job, waves
+from lit_pretrain.study.orders import STOP, Order, Outcome, Replica
 from lit_pretrain.study.store import Store
-from lit_pretrain.study.worker import Order, Outcome, Replica, Version
 
 
 class Scheduler:
@@ -36,7 +36,7 @@ class Scheduler:
         if not jobs:
             return
         steps = {chain[-1].key: sum(n.steps for n in chain) for job in jobs for chain in job.chains}
-        (self.store.unfinished / worker.STOP).unlink(missing_ok=True)
+        (self.store.unfinished / STOP).unlink(missing_ok=True)
         with ExitStack() as stack:
             parallel = stack.enter_context(self._parallel(stack, max(map(len, planned))))
             bar = stack.enter_context(_progress_bar(sum(steps.values())))
@@ -49,10 +49,11 @@ class Scheduler:
                         bar.update(0 if outcome.stopped_by else steps[outcome.key])
         if self._listener.received:
             raise Stopped(self._listener.received)
-        shutil.rmtree(self.store.unfinished, ignore_errors=True)
+        if not self.failures:  # After a full disk, the next start goes on from what is there.
+            shutil.rmtree(self.store.unfinished, ignore_errors=True)
 
     def _tell_workers(self) -> None:
-        write_text(self.store.unfinished / worker.STOP, "")
+        write_text(self.store.unfinished / STOP, "")
 
     def _is_open(self, job: Job) -> bool:
         keys = [chain[-1].key for chain in job.chains]
@@ -93,7 +94,7 @@ class Scheduler:
                     replicas=[self._replica(chain) for chain in chains],
                     scored=chains[0][-1].scored,
                     refits=chains[0][-1].refits,
-                    keep=set().union(*(self._weights_wanted(chain[-1]) for chain in chains)),
+                    keep=set().union(*(chain[-1].weights_wanted for chain in chains)),
                     accelerator=self.design.accelerator,
                     # A cluster's machines need not share a disk.
                     unfinished=None if self.design.dask else self.store.unfinished.absolute(),
@@ -110,13 +111,6 @@ class Scheduler:
         first = chain[0]
         start = self.store.weights(first.parent.key, first.parent_weights) if first.parent else None
         return Replica(chain[-1].key, first.task, [node.draw for node in chain], start)
-
-    def _weights_wanted(self, node: Node) -> set[Version]:
-        wanted = {child.parent_weights for child in node.children}
-        may_be_best = (
-            node.scored and not node.procedure.is_rival and self.design.transitions is None
-        )
-        return wanted | {"best"} if may_be_best else wanted
 
     def _keep(self, outcome: Outcome) -> None:
         if outcome.stopped_by:

@@ -52,7 +52,9 @@ def interval(
         return Interval(float(means.mean()), math.inf)
     by_run = [_unit_shares(*run) for run in runs]
     identities, shares = map(np.concatenate, zip(*by_run, strict=True))
-    by_unit = np.bincount(np.unique(identities, return_inverse=True)[1], weights=shares)
+    by_unit = np.bincount(np.unique(identities, return_inverse=True)[1], weights=shares).astype(
+        float
+    )
     margin = _of_folds(means, by_unit) if cross_validated else _of_repeats(means, by_unit, shares)
     # What no test example shows may still be true of 3 in every n (the rule of three).
     return Interval(float(means.mean()), max(margin, 3 / min(len(by_unit), fewest)))
@@ -61,7 +63,7 @@ def interval(
 def _unit_shares(identities: NDArray[np.int64], values: Values) -> Run:
     """How far each unit moves its run's mean."""
     units, places = np.unique(identities, return_inverse=True)
-    return units, np.bincount(places, weights=(values - values.mean()) / len(values))
+    return units, np.bincount(places, weights=(values - values.mean()) / len(values)).astype(float)
 
 
 def _of_repeats(means: Values, by_unit: Values, shares: Values) -> float:

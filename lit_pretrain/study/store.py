@@ -1,15 +1,14 @@
 """Finished stages on disk, by key. A stage's record is written last, and marks it as done."""
 
-import shutil
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from lit_pretrain.runs import checkpoint
-from lit_pretrain.runs.files import replacing
+from lit_pretrain.runs.files import write_bytes
 from lit_pretrain.runs.folder import STAGES
 from lit_pretrain.study.graph import Node
-from lit_pretrain.study.worker import Outcome, Version
+from lit_pretrain.study.orders import Outcome, Version
 
 
 class Store:
@@ -40,16 +39,15 @@ class Store:
         checkpoint.write(record, self._record_path(outcome.key))
 
     def copy_from(self, other: "Store", nodes: Iterable[Node]) -> None:
-        """Take the stages that the other has finished, unless it has discarded their weights."""
+        """Take the stages that the other has finished, if it has kept all that is needed here."""
         for node in nodes:
-            key, files = node.key, list(other.folder.glob(f"{node.key}.*.ckpt"))
-            has_enough = (
-                bool(files) or node.procedure.is_rival or (node.task.target and not node.children)
-            )
-            if has_enough and other.is_done(key) and not self.is_done(key):
-                for path in (*files, other._record_path(key)):
-                    with replacing(self.folder / path.name) as partial:
-                        shutil.copyfile(path, partial)
+            paths = [other.path(node.key, version) for version in node.weights_wanted]
+            paths.append(other._record_path(node.key))
+            if self.is_done(node.key) or not all(path.exists() for path in paths):
+                continue
+            if not node.scored or "val_error" in other.record(node.key):
+                for path in paths:
+                    write_bytes(self.folder / path.name, path.read_bytes())
 
     def discard_weights(self, keys: Iterable[str]) -> None:
         for key in keys:

@@ -22,8 +22,8 @@ def trial(parser: Parser, settings: Namespace, name: str) -> Run:
     cells = [cell for cell in graph.cells if cell.fold == 0]
     require(
         len(cells) == 1,
-        f"A trial is one model, but this config has {len(cells)}. Choose one method, one budget and "
-        'one network: --methods "[pretrained]" --labels "[1000]".',
+        f"A trial is one model, but this config has {len(cells)}. Choose one method, budget and "
+        'network: --methods "[pretrained]" --labels "[1000]".',
     )
     *earlier, last = reversed(list(cells[0].candidates[cells[0].labels].lineage()))
     require(not last.procedure.is_rival, "A rival tunes itself, so can't be a trial.")

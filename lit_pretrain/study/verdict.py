@@ -1,6 +1,7 @@
 """The findings in plain words, for the terminal and the report alike."""
 
 import math
+from collections.abc import Iterator
 
 import pandas as pd
 
@@ -8,6 +9,12 @@ from lit_pretrain import metrics
 from lit_pretrain.rivals import ImageNetProbe
 from lit_pretrain.study.findings import Arm, Comparison, Findings
 from lit_pretrain.study.statistics import CONFIDENCE, Interval
+
+RIVALS_OUTCOMES = {
+    "helped": "lost",
+    "hurt": "won",
+    "no clear difference": "neither clearly won nor lost",
+}
 
 
 def headline(findings: Findings, comparison: Comparison) -> str:
@@ -52,45 +59,39 @@ def headlines(findings: Findings) -> list[str]:
 
 def remarks(findings: Findings) -> list[str]:
     """What else decides how much the headlines are worth."""
-    stated = {(h.arm.name, h.control.name) for h in findings.headlines}
-    largest = (e for e in findings.effects if e.arm.labels == findings.budgets[-1])
-    asked = [e for e in largest if findings.are_contrasted(e.arm, e.control)]
-    asked = [
-        e
-        for e in asked
-        if (e.arm.name, e.control.name) not in stated and not findings.design.transitions
-    ]
-    sentences = [
-        *(
-            f"{e.arm.name} against {e.control.name}, with {e.arm.labels:,} labels: {e.gain.verdict}. {explain(e)}"
-            for e in asked
-        ),
-        _rival(findings),
-        _baseline(findings),
-    ]
+    sentences = [*_contrasts(findings), _rival(findings), _untried(findings), _baseline(findings)]
     return [sentence for sentence in sentences if sentence]
 
 
+def _contrasts(findings: Findings) -> Iterator[str]:
+    """Those that a single-task study asks for, at its largest budget, but for a headline."""
+    stated = {(headline.arm.name, headline.control.name) for headline in findings.headlines}
+    for effect in () if findings.design.transitions else findings.effects:
+        arm, control = effect.arm, effect.control
+        is_new = arm.labels == findings.budgets[-1] and (arm.name, control.name) not in stated
+        if is_new and findings.are_contrasted(arm, control):
+            subject = f"{arm.name} against {control.name}, with {arm.labels:,} labels"
+            yield f"{subject}: {effect.gain.verdict}. {explain(effect)}"
+
+
 def _rival(findings: Findings) -> str | None:
-    if comparison := findings.against_rival:
-        outcome = {"helped": "lost", "hurt": "won"}.get(
-            comparison.gain.verdict, "neither clearly won nor lost"
-        )
-        return (
-            f"The best rival, {comparison.control.name}, {outcome}: it had "
-            f"{comparison.errors[1]:.2%} test error, and our best, {comparison.arm.name}, had "
-            f"{comparison.errors[0]:.2%}. Our gain is {points(comparison.gain)}."
-        ) + _untried(findings, " ")
-    return _untried(findings, "")
+    if (comparison := findings.against_rival) is None:
+        return None
+    outcome = RIVALS_OUTCOMES[comparison.gain.verdict]
+    return (
+        f"The best rival, {comparison.control.name}, {outcome}: it had "
+        f"{comparison.errors[1]:.2%} test error, and our best, {comparison.arm.name}, had "
+        f"{comparison.errors[0]:.2%}. Our gain is {points(comparison.gain)}."
+    )
 
 
-def _untried(findings: Findings, gap: str) -> str:
+def _untried(findings: Findings) -> str | None:
     design = findings.design
     tried = (design.methods[arm.method].stages[0].rival for arm in findings.arms if arm.finished)
     are_images = findings.briefing and design.data.input_format.are_pixels
     if not are_images or any(isinstance(rival, ImageNetProbe) for rival in tried):
-        return ""
-    return gap + (
+        return None
+    return (
         "For photos, a probe on an ImageNet backbone is usually stronger than any of these, and it "
         "wasn't tried. It needs the timm extra, and its weights from Hugging Face."
     )
@@ -104,8 +105,8 @@ def _baseline(findings: Findings) -> str | None:
         guess = "Always answering with the mean"
     else:
         counts = data.dataset.pool.labels.bincount()
-        share = float(counts.max() / counts.sum())
-        guess = f"Always guessing the commonest class, {data.classes[int(counts.argmax())]} ({share:.1%} of the labels),"
+        name, share = data.classes[int(counts.argmax())], float(counts.max() / counts.sum())
+        guess = f"Always guessing the commonest class, {name} ({share:.1%} of the labels),"
     is_shown = comparison.gain.verdict == "helped" or math.isinf(comparison.gain.margin)
     doubt = "" if is_shown else " Our best model isn't clearly better than that."
     return f"{guess} has {comparison.errors[1]:.2%} test error.{doubt}"
@@ -113,24 +114,27 @@ def _baseline(findings: Findings) -> str | None:
 
 def basis(findings: Findings) -> str:
     """What the figures rest on."""
-    design, nodes = findings.design, findings.graph.nodes.values()
-    failed, pretrained = (
-        len(findings.failures),
-        [node for node in nodes if not node.procedure.supervised],
+    return " ".join(_grounds(findings))
+
+
+def _grounds(findings: Findings) -> Iterator[str]:
+    design = findings.design
+    if design.data.metric != "error" or findings.briefing:
+        yield f"The error is {metrics.MEANINGS[design.data.metric]}."
+    yield _protocol(findings)
+    yield (
+        f"Each {CONFIDENCE:.0%} interval stands alone, and allows for the spread between runs and "
+        "the finite test set."
     )
-    is_shared = any(
-        child.draw.fold != node.draw.fold for node in pretrained for child in node.children
-    )
-    sentences = {
-        f"The error is {metrics.MEANINGS[design.data.metric]}.": design.data.metric != "error" or findings.briefing,
-        _protocol(findings): True,
-        f"Each {CONFIDENCE:.0%} interval stands alone, and allows for the spread between runs and the finite test set.": True,
-        _units(findings): findings.briefing,
-        f"{failed:,} of the runs failed, and are in no average.": failed,
-        "Folds share a pretraining, whose own luck the intervals leave out.": is_shared,
-        "With all labels, each model then trained again, on the validation examples too.": "all" in design.labels,
-    }  # fmt: skip
-    return " ".join(sentence for sentence, applies in sentences.items() if applies)
+    if findings.briefing:
+        yield _units(findings)
+    if findings.failures:
+        yield f"{len(findings.failures):,} of the runs failed, and are in no average."
+    nodes = findings.graph.nodes.values()
+    if any(node.parent and node.parent.draw.fold != node.draw.fold for node in nodes):
+        yield "Folds share a pretraining, whose own luck the intervals leave out."
+    if "all" in design.labels:
+        yield "With all labels, each model then trained again, on the validation examples too."
 
 
 def _protocol(findings: Findings) -> str:
@@ -138,9 +142,9 @@ def _protocol(findings: Findings) -> str:
     fewest, *_, most = sorted([design.folds_at(budget) for budget in design.labels] * 2)
     if findings.cross_validated:
         return (
-            f"Each of the {len(design.data.dataset.pool):,} labels is tested once, in one of {most} "
-            f"folds. Each fold trains on about {sizes['train']:,}, and gives about {sizes['val']:,} "
-            "to validation, which alone decides its stopping and its best methods."
+            f"Each of the {len(design.data.dataset.pool):,} labels is tested once, in one of "
+            f"{most} folds. Each fold trains on about {sizes['train']:,}, and gives about "
+            f"{sizes['val']:,} to validation, which alone decides its stopping and best methods."
         )
     folds = f"{fewest} to {most}" if fewest < most else most
     tasks = len({cell.task for cell in findings.graph.cells})

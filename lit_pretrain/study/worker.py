@@ -1,85 +1,32 @@
-"""Runs one job. All that it takes and returns is plain data, so it can run on any machine."""
+"""Runs one job."""
 
 import copy
 import json
 import signal
 import time
-from dataclasses import dataclass, field
 from functools import cache, lru_cache
-from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import torch
 from threadpoolctl import threadpool_limits
 
-from lit_pretrain import identity, metrics, training
+from lit_pretrain import identity, training
 from lit_pretrain.callbacks import ResumePoint, Rollback
-from lit_pretrain.datamodules import DataModule, Examples
+from lit_pretrain.datamodules import DataModule
 from lit_pretrain.datamodules.base import Replicas
-from lit_pretrain.errors import DataError, LitPretrainError, Stopped
+from lit_pretrain.errors import DataError, LitPretrainError, RunError, Stopped
 from lit_pretrain.layers import Network
-from lit_pretrain.layers.replicas import separate
 from lit_pretrain.modules import Stage
 from lit_pretrain.parsing import Config, build_object, stage_parser
-from lit_pretrain.rivals import Guesser, Rival
+from lit_pretrain.rivals import Rival
 from lit_pretrain.runs import checkpoint
-from lit_pretrain.runs.checkpoint import Checkpoint, from_checkpoint, to_checkpoint
-from lit_pretrain.study import process
+from lit_pretrain.runs.checkpoint import from_checkpoint, to_checkpoint
+from lit_pretrain.study import process, scoring
+from lit_pretrain.study.orders import STOP, Order, Outcome
 from lit_pretrain.study.procedures import Procedure
-from lit_pretrain.study.tasks import DataBank, Draw, Task
-
-Version = Literal["best", "last"]
-
-MOST_TRAINING_EXAMPLES_SCORED = 5000
-STOP = "stop"
+from lit_pretrain.study.tasks import DataBank
 
 _parser = cache(stage_parser)
-
-
-@dataclass
-class Replica:
-    """One chain of a job: its data at each stage, and the weights that it starts from."""
-
-    key: str
-    task: Task
-    draws: list[Draw]
-    start: Checkpoint | None
-
-
-@dataclass
-class Order:
-    """A job, as it is sent to a worker.
-
-    Attributes:
-        fingerprint: Of the data as the study read it, which the worker's must match.
-        from_last: For each stage, whether it goes on from the last weights of the one before.
-        refits: Whether the final stage then trains again, on the validation examples too.
-        keep: The weights of the final stage that are wanted back.
-        unfinished: Where to save during a stage, and to look for a request to stop.
-    """
-
-    data: Config
-    fingerprint: str
-    procedures: list[Procedure]
-    from_last: list[bool]
-    replicas: list[Replica]
-    scored: bool
-    refits: bool
-    keep: set[Version]
-    accelerator: str
-    unfinished: Path | None
-    save_seconds: float
-
-
-@dataclass
-class Outcome:
-    """What became of one replica: a failure, a signal, or a record of plain values and some weights."""
-
-    key: str
-    failure: str | None = None
-    stopped_by: int = 0
-    record: dict[str, Any] = field(default_factory=dict)
-    weights: dict[Version, Checkpoint] = field(default_factory=dict)
 
 
 def run(order: Order) -> list[Outcome]:
@@ -109,6 +56,8 @@ def build(procedure: Procedure, data: Config) -> tuple[Stage, dict[str, Any]]:
 def _run_chains(order: Order, outcomes: list[Outcome]) -> None:
     bank = _bank(json.dumps(order.data), order.fingerprint)
     build(order.procedures[0], order.data)  # Imports a user's classes, which the weights name.
+    if order.code_here() != order.code:
+        raise RunError("A worker has other code than the study. Give every machine the same.")
     networks = [replica.start and from_checkpoint(replica.start) for replica in order.replicas]
     started = time.process_time()  # Unlike the clock, it leaves out other processes' turns.
     for position, procedure in enumerate(order.procedures):
@@ -148,7 +97,9 @@ def _run_rival(order: Order, outcome: Outcome) -> None:
     [replica], started = order.replicas, time.process_time()
     data = _bank(json.dumps(order.data), order.fingerprint).get(replica.task, replica.draws[0])
     with threadpool_limits(1):
-        outcome.record = _score(build_object(Rival, order.procedures[0].model).fit(data), data)
+        outcome.record = scoring.record(
+            build_object(Rival, order.procedures[0].model).fit(data), data
+        )
     outcome.record["seconds"] = time.process_time() - started
 
 
@@ -188,7 +139,7 @@ def _refit(
         stage.start_from(*parents)
     _train(order, "refit", stage, [data.variant(labels="all")], settings)
     _collect(order, stage, settings, [data], [outcome])
-    val_error = _error(_for_scoring(tried.network, gpu), data.split("val"), data)
+    val_error = scoring.error(scoring.guesser(tried.network, gpu), data.split("val"), data)
     outcome.record |= {"val_error": val_error, "share": share}
 
 
@@ -202,32 +153,13 @@ def _collect(
     gpu = process.own_gpu(order.accelerator)
     for member, its_data, outcome in zip(stage.members, data, outcomes, strict=True):
         if order.scored and outcome.failure is None:
-            outcome.record = _score(_for_scoring(member, gpu), its_data)
+            outcome.record = scoring.record(scoring.guesser(member, gpu), its_data)
         if "best" in order.keep:
             outcome.weights["best"] = to_checkpoint(member)
     if "last" in order.keep:
         _undo_rollback(trainer)
         for member, outcome in zip(stage.members, outcomes, strict=True):
             outcome.weights["last"] = to_checkpoint(member)
-
-
-def _for_scoring(network: Network, gpu: int | None) -> Guesser:
-    scored = (network if gpu is None else separate(network).cuda(gpu)).eval()
-    return lambda examples: metrics.guesses(training.logits(scored, examples), scored.regression)
-
-
-def _error(guess: Guesser, examples: Examples, data: DataModule) -> float:
-    return metrics.score(data.metric, guess(examples), examples.labels)
-
-
-def _score(guess: Guesser, data: DataModule) -> dict[str, Any]:
-    compact = torch.uint8 if data.num_classes < 256 else torch.int32
-    predictions = guess(data.split("test").without_labels())
-    return {
-        "val_error": _error(guess, data.split("val"), data),
-        "train_error": _error(guess, data.split("train")[-MOST_TRAINING_EXAMPLES_SCORED:], data),
-        "test_predictions": predictions.to(torch.float32 if data.dataset.regression else compact),
-    }
 
 
 def _changes_last_weights(callback: object) -> bool:

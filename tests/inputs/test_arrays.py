@@ -90,3 +90,18 @@ def test_faults_are_named(reader):
     for message, case in cases.items():
         with pytest.raises(DataError, match=message):
             case()
+
+
+def test_a_pixel_just_past_one_does_not_darken_the_rest(reader):
+    assert np.array_equal(
+        read(reader(IMAGES / 254.999), InputFormat((3, 6, 7), "bytes"))[1], IMAGES
+    )
+
+
+def test_signals_are_not_resized_as_photos(reader):
+    assert read(reader(np.linspace(-1, 1, 6000).reshape(2, 3, 1000)))[0].shape == (1, 3, 1000)
+
+
+def test_minus_one_is_a_value_in_a_regression(reader):
+    index = reader(options=Options(task="regression"), x=IMAGES, y=np.arange(5) - 1).index()
+    assert index.value.tolist() == [-1, 0, 1, 2, 3]

@@ -160,3 +160,12 @@ def test_what_would_be_lost_silently_is_refused(tmp_path):
 def test_a_model_of_a_table_takes_no_images(tmp_path):
     with pytest.raises(DataError, match="input is a table"):
         next(open_reader(tree(tmp_path, "a.png"), Options()).read(InputFormat((3,), "table")))
+
+
+def test_a_split_never_becomes_a_class(tmp_path):
+    index = open_reader(
+        tree(tmp_path / "a", "training_set/cat/1.png", "test_set/cat/2.png"), Options()
+    ).index()
+    assert index[["label", "part"]].values.tolist() == [["cat", "test"], ["cat", ""]]
+    with pytest.raises(DataError, match="no train/ lies beside it"):
+        open_reader(tree(tmp_path / "b", "cat/1.png", "test/cat/2.png"), Options()).index()

@@ -135,7 +135,8 @@ def test_each_column_gets_its_role(table):
     assert {column.name: column.role for column in wanted.columns} == {
         "patientId": "ID", "serial": "ID", "stamp": "ID", "code": "ID", "comment": "text",
         "price": "number", "body mass index": "number", "paid": "category", "rooms": "category",
-        "zip": "category", "site": "constant", "empty": "constant", "later": "ignored", "y": "label",
+        "zip": "category", "site": "constant", "empty": "constant", "later": "ignored",
+        "y": "label",
     }  # fmt: skip
     assert wanted.id == "serial" and proposed(table(frame, id="code")).id == "code"
 
@@ -166,3 +167,7 @@ def test_faults_are_named(table, content, message):
 def test_a_workbook_is_refused_by_name(table):
     with pytest.raises(DataError, match=r"book.xlsx isn't a folder of images"):
         table("PK", "book.xlsx")
+
+
+def test_known_columns_show_the_header_under_a_title_as_wide(table):
+    assert table("Exported,2024-05-01\na,b\n1,2\n", columns=["a", "b"]).sheet.names == ["a", "b"]

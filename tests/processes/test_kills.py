@@ -48,9 +48,15 @@ study:
   workers: 1
   accelerator: cpu
   networks:
-    net: {batch_size: 5, layers: {h1: {layer: {class_path: Dense, init_args: {size: 6}}, epochs: 2}}}
+    net:
+      batch_size: 5
+      layers: {h1: {layer: {class_path: Dense, init_args: {size: 6}}, epochs: 2}}
   recipes:
-    plain: {model: {class_path: FineTuner, init_args: {dropout: 0.2}}, steps: 45, batch_size: 5, callbacks: *rollback}
+    plain:
+      model: {class_path: FineTuner, init_args: {dropout: 0.2}}
+      steps: 45
+      batch_size: 5
+      callbacks: *rollback
   methods:
     pretrained: {stages: [pretrain: unlabelled, finetune: plain]}
 """)

@@ -16,7 +16,7 @@ def visit(folder, text="", leaving=None, **changes):
 
 def test_new_folders_never_collide(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    folders = {new_folder("mnist/rbm") for _ in range(3)}
+    folders = {new_folder("mnist/rbm", IDENTITY) for _ in range(3)}
     assert {path.relative_to(tmp_path) for path in tmp_path.glob("runs/mnist-rbm-*")} == folders
     assert len(folders) == 3
 
@@ -30,12 +30,13 @@ def test_saved_work_belongs_to_its_config_and_data(tmp_path, work, part):
     assert visit(tmp_path, "third") == "first"
 
 
-def test_new_code_accepts_finished_work_but_continues_none(tmp_path):
+def test_new_code_neither_continues_work_nor_passes_it_off_as_its_own(tmp_path):
     visit(tmp_path, "first", "last.ckpt")
     with pytest.raises(RunError, match="different code"):
         visit(tmp_path, code="2")
     (tmp_path / "model.ckpt").touch()
-    assert visit(tmp_path, code="2") == "first"
+    with pytest.raises(RunError, match="different code"):
+        visit(tmp_path, code="2")
 
 
 def test_a_run_that_saved_nothing_gives_way(tmp_path):

@@ -25,7 +25,6 @@ def form_for(geometry: Geometry, batch: Tensor, transposed: bool = False) -> For
         or batch.dtype not in (torch.float32, torch.float64)
         or torch.is_autocast_enabled("cpu")
         or torch.compiler.is_compiling()  # An export holds plain operators.
-        or torch.jit.is_tracing()
     ):
         return Direct(geometry)
     if geometry.channels <= FEW_CHANNELS:

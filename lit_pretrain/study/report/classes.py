@@ -15,9 +15,8 @@ def confusion(findings: Findings) -> Table | None:
         return None
     counts = np.zeros((data.num_classes, data.num_classes), int)
     for result in results:
-        np.add.at(
-            counts, (findings.data_of(result).split("test").labels.numpy(), result.guesses), 1
-        )
+        truths = findings.data_of(result).split("test").labels.numpy()
+        np.add.at(counts, (truths, np.asarray(result.guesses)), 1)
 
     def row(truth: int) -> dict[str, Entry]:
         right, total = counts[truth, truth], counts[truth].sum()

@@ -32,7 +32,7 @@ class Filters:
 
 @dataclass(frozen=True)
 class Mistake:
-    """A test example, by its position. It has a name if it is a user's, and a PNG if it is an image."""
+    """A test example, by its position. A user's own has a name, and an image has a PNG."""
 
     position: int
     name: str | None

@@ -82,7 +82,8 @@ def test_copies_stay_together_and_out_of_pretraining_without_being_named(files, 
 def test_a_tight_class_is_not_taken_for_copies(files):
     table = frame(40)
     table.iloc[::2, :12] = table.iloc[::2, :12] / 100 + 5
-    assert len(np.unique(files(table).survey.units)) == 40
+    survey = files(table).survey
+    assert len(np.unique(survey.units)) == 40 and survey.tight_classes == ["a"]
 
 
 def test_copies_of_a_given_test_set_leave_training(files):
@@ -176,3 +177,38 @@ def test_images_are_decoded_once_and_again_when_one_changes(tmp_path, monkeypatc
     assert (Files(tmp_path).dataset.pool.inputs() != first).flatten(1).any(1).tolist() == [True] + [
         False
     ] * 9
+
+
+def near_copies(parts, times, labels):
+    rows = frame(parts).drop(columns="label").loc[np.repeat(np.arange(parts), times)]
+    blurred = rows.reset_index(drop=True) + 0.03 * frame(parts * times, 1).drop(columns="label")
+    return blurred.assign(label=np.repeat(labels, times))
+
+
+def test_a_rare_class_of_few_parts_is_too_small_however_often_each_was_seen(files):
+    with pytest.raises(
+        DataError, match=r"Class bad is too small.*32 labelled examples, in 4 groups"
+    ):
+        folds(files(near_copies(34, 8, ["bad"] * 4 + ["good"] * 30)))
+
+
+def test_large_sets_of_near_copies_are_found(files):
+    assert len(np.unique(files(near_copies(12, 60, np.resize(["a", "b"], 12))).survey.units)) == 12
+
+
+def test_rows_that_repeat_by_chance_are_no_copies(files):
+    data = files((frame(200).iloc[:, :3] > 0).assign(label=np.resize(["a", "b"], 200)))
+    assert len(np.unique(data.survey.units)) == 200
+
+
+def test_a_scattered_number_that_sorts_the_labels_is_an_id(files):
+    serial = np.random.default_rng(0).choice(50_000, 100, replace=False)
+    data = files(frame(serial=serial, label=np.where(serial < 9000, "bad", "good")))
+    assert data.input_format.id == "serial"
+
+
+def test_class_codes_with_a_gap_stay_classes(tmp_path):
+    np.savez(
+        tmp_path / "signs.npz", x=np.zeros((120, 2)), y=np.resize(np.delete(np.arange(25), 9), 120)
+    )
+    assert Files(tmp_path / "signs.npz").num_classes == 24
