@@ -58,7 +58,7 @@ class Noise:
 
     def dropout_mask(self, like: Tensor, probability: float) -> Tensor:
         """Zero with the given probability, and otherwise what keeps the mean at one."""
-        return self.uniform(like).ge_(probability).div_(1 - probability)
+        return self.uniform(like).ge_(probability).div_(1 - probability).to(like.dtype)
 
     def _draw(self, like: Tensor, fill: Callable[..., Tensor]) -> Tensor:
         if self._are_maps(like):

@@ -85,9 +85,11 @@ def _bare(column: pa.Array) -> pa.Array:
     """Digits, marks and a sign, or null for a missing value."""
     words = text(column)
     bare = pc.if_else(are_missing(words), None, words)
-    if pc.any(pc.match_substring_regex(bare, "[^0-9.,eE+-]")).as_py():
-        bare = pc.utf8_trim_whitespace(pc.replace_substring_regex(bare, ORNAMENTS, ""))
-        bare = pc.replace_substring_regex(bare, r"^\((.*)\)$|^[-−]\s*(.*)$", r"-\1\2")
+    if pc.any(pc.match_substring_regex(bare, "[^0-9.,eE+-]|-$")).as_py():
+        bare = pc.utf8_trim_whitespace(
+            pc.replace_substring_regex(pc.utf8_normalize(bare, "NFKC"), ORNAMENTS, "")
+        )
+        bare = pc.replace_substring_regex(bare, r"^\((.*)\)$|^[-−]\s*(.*)$|^(.*\d)-$", r"-\1\2\3")
         for _ in range(2):  # Matches can't overlap, so each pass joins every other group.
             bare = pc.replace_substring_regex(bare, SPACED_THOUSANDS, r"\1\2")
     return pc.utf8_ltrim(bare, "+")

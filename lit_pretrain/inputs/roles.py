@@ -17,7 +17,7 @@ MOST_CATEGORIES = 100
 # Up to this many different values can be categories, however seldom each occurs.
 FEW_VALUES = 20
 # With this share of numbers, the other cells are taken for mistakes, and are named.
-MOSTLY = 0.8
+MOSTLY = 0.7
 WORDS_IN_A_SENTENCE = 4
 
 
@@ -33,7 +33,8 @@ def judge(
     if not forced and (ID_NAME.search(name) or INDEX_NAME.search(name)) and len(counts):
         return Column(name, "ID", repeats=len(counts) < len(words))
     values, strays = numbers.read(name, sample)
-    tolerated = (1 - MOSTLY) * len(words) if len(counts) > FEW_VALUES else 0
+    could_be_codes = len(counts) <= min(FEW_VALUES, len(words) / 2)
+    tolerated = 0 if could_be_codes else (1 - MOSTLY) * len(words)
     is_numeric = strays.sum() <= tolerated
     if forced == "number":
         is_numeric = True

@@ -2,10 +2,12 @@
 
 import csv
 import io
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from itertools import chain, pairwise
 from pathlib import Path
 
 import clevercsv
@@ -20,11 +22,12 @@ from lit_pretrain.errors import DataError
 HEAD_BYTES, BLOCK_BYTES = 2**20, 2**22
 HEAD_LINES = 30
 ROWS_AT_ONCE = 2**14
+TOTAL = re.compile(r"(?i)\s*(grand )?(totals?|sum|summe|gesamt):?\s*")
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 
 class Sheet:
-    """Finds the header below any title, and skips blank rows.
+    """Finds the header below any title, and skips blank rows and a last row of totals.
 
     Args:
         path: The file.
@@ -38,7 +41,7 @@ class Sheet:
     def __init__(self, path: Path, expected: Collection[str]) -> None:
         self.path = path
         self.delimiter: str | None = None
-        self.encoding = "utf_8"
+        self.encoding, self.has_total = "utf_8", False
         with self._named_faults():
             if path.suffix.lower() in (".parquet", ".pq"):
                 header = parquet.read_schema(path).names
@@ -60,7 +63,19 @@ class Sheet:
                 for batch in parquet.ParquetFile(self.path).iter_batches(ROWS_AT_ONCE):
                     yield batch.rename_columns(self.names)
             else:
-                yield from filter(len, map(_without_blank_rows, self._open_csv()))
+                filled = filter(len, map(_without_blank_rows, self._open_csv()))
+                for batch, following in pairwise(chain(filled, [None])):
+                    yield batch if following is not None else self._without_total(batch)
+
+    def _without_total(self, last: pa.RecordBatch) -> pa.RecordBatch:
+        for column in last.columns if len(last) > 1 else ():
+            if (
+                TOTAL.fullmatch(column[-1].as_py())
+                and column.index(column[-1]).as_py() == len(last) - 1
+            ):
+                self.has_total = True
+                return last.slice(0, len(last) - 1)
+        return last
 
     def _find_header(self, expected: set[str]) -> list[str]:
         with pa.input_stream(self.path) as stream:

@@ -37,6 +37,8 @@ class Table(Reader):
         group = self.sheet.find(self.options.group) if self.options.group else None
         count, (labels, groups) = self._whole_columns(label, group)
         index = index_of(count)
+        if self.sheet.has_total:
+            self.notes.append(f"The last row of {self.path.name} was skipped as a total.")
         if groups is not None:
             index["group"] = roles.categories_of(groups).fill_null("").to_pandas()
         if label is not None and labels is not None:

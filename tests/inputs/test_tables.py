@@ -35,6 +35,8 @@ FORMS = {
     "title": f"Inspections, by town\n\nExported today\n{CLEAN}".encode(),
     "padded title": f"sep=;\nInspections;;;\n;;;\n{EUROPEAN}".encode(),
     "blank rows": CLEAN.replace("ok\n", "ok\n\n,,,\n  \n").encode() + b",,,\n\n",
+    "total": f"{CLEAN}1231.75,Total,7,\n".encode(),
+    "trailing minus and wide digits": CLEAN.replace("-3.0", "\uff13-").encode(),
     "index": FRAME.to_csv().encode(),
     "missing marks": FRAME.to_csv(index=False, na_rep="NA").encode(),
     "spaces and case": CLEAN.replace("count,label", " count , Label")
@@ -154,6 +156,7 @@ def test_new_rows_are_matched_by_name_and_may_hold_new_categories(table):
     [
         ("", "is empty"),
         ("a,label\n", "no rows"),
+        ("a,label\n1.5,x\n2,y\n3,x\n#DIV/0!,y\n", "row 4 below the header has '#DIV/0!'"),
         ("a,a,label\n1,2,x\n", "2 columns named a"),
         (CLEAN + "1,2,3,4,5\n", "Expected 4 columns, got 5"),
         ("id,label\n1,x\n2,y\n", "no column of numbers or categories"),

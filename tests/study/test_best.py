@@ -1,6 +1,5 @@
 import json
 from pathlib import Path
-from types import SimpleNamespace
 
 import pandas as pd
 import pytest
@@ -32,7 +31,8 @@ def test_best_loads_and_fit_repeats_it(tiny, toy, compare, command):
 def test_fit_repeats_a_later_increment(white_study, command, method):
     graph = white_study.graph
     node = [cell for cell in graph.cells if cell.method == method][-1].candidates[30]
-    run = command("fit", fit_config(node, graph, white_study.store), "--out", "again")
+    start = white_study.store.path(node.parent.key, node.parent_weights)
+    run = command("fit", fit_config(node, graph.config["data"], start), "--out", "again")
     assert run.status == 0, run.err
     found = lit_pretrain.load("again").state_dict(prefix="network.")
     expected = white_study.weights[f"{node.key}.best.ckpt"]
@@ -40,6 +40,5 @@ def test_fit_repeats_a_later_increment(white_study, command, method):
 
 
 def test_data_without_settings_of_its_own_has_a_config_too(tiny_study):
-    graph = SimpleNamespace(config={"data": {"class_path": "own.Data"}})
-    config = fit_config(tiny_study.findings.best_result().node, graph, tiny_study.store)
+    config = fit_config(tiny_study.findings.best_result().node, {"class_path": "own.Data"}, None)
     assert config["data"]["init_args"]["labels"] == 30

@@ -44,7 +44,6 @@ def test_all_labels_are_refitted_for_the_epochs_that_validated_best(
     monkeypatch.setattr(worker.training, "train", watched)
     config = tiny(labels=["all"], folds=1, only_methods=["pretrained"])
     config["recipes"]["plain"] |= {"steps": None, "epochs": 6, "callbacks": ["Rollback"]}
-    config["recipes"]["plain"]["model"]["init_args"]["optimizer"]["init_args"]["lr"] = 0.3
     assert compare(config).status == 0
     _, (_, trial, [rollback, *_]), (refit, everything, _) = runs
     pool, val = len(toy().split("train")), len(toy().split("val"))

@@ -23,7 +23,7 @@ FAULTS = [
     ("networks.net.batch_size", 0, "Network net needs a batch_size of 1 or more"),
     ("networks.net.layers.h1.layer", BIG_KERNEL, "Layer h1"),
     ("recipes.plain.batch_size", 0, "Recipe plain needs a batch_size of 1 or more"),
-    ("recipes.plain.epochs", 2, "Recipe plain needs steps or epochs"),
+    ("recipes.plain.steps", None, "Recipe plain needs steps or epochs"),
     ("recipes.plain.model.init_args.layers", {}, "Recipe plain can't set layers"),
     (STAGES, [PRETRAIN], "must end with finetune or probe"),
     (STAGES, [PRETRAIN | PLAIN], "needs one of pretrain"),

@@ -3,6 +3,7 @@ import csv
 import pandas as pd
 import pytest
 
+from lit_pretrain.runs.spreadsheet import write_csv
 from lit_pretrain.study import results
 
 
@@ -50,7 +51,7 @@ def test_the_table_has_a_row_for_each_model_and_no_idle_column(tiny_study):
 
 def test_names_like_formulas_stay_text(tmp_path):
     names = ["=1+1", "+a", "-1 1", "@sum", "\tx", 'plain, "a=b"']
-    results.write_csv(pd.DataFrame({"method": names, "gain": -0.5}), tmp_path / "results.csv")
+    write_csv(pd.DataFrame({"method": names, "gain": -0.5}), tmp_path / "results.csv")
     with (tmp_path / "results.csv").open(newline="") as file:
         rows = list(csv.DictReader(file))
     assert [row["method"] for row in rows] == [f"'{name}" for name in names[:-1]] + names[-1:]

@@ -88,8 +88,17 @@ def test_the_verdict_comes_first_and_the_page_stands_alone(trained):
     findings, _, out = trained
     page = (out / command.REPORT).read_text(encoding="utf-8")
     parts = sections(page)
-    assert list(parts) == ["verdict", "errors", "effects", "filters", "mistakes", "methods"]
-    assert text(parts["verdict"]) == f"{verdict.headlines(findings)[0]} {verdict.basis(findings)}"
+    assert list(parts) == [
+        "verdict",
+        "errors",
+        "effects",
+        "filters",
+        "classes",
+        "mistakes",
+        "methods",
+    ]
+    said = [*verdict.headlines(findings), *verdict.remarks(findings), verdict.basis(findings)]
+    assert text(parts["verdict"]) == " ".join(said)
     assert not re.search(r"<script|<link|<i>|url\(|@import|https?:", page)
     sources = re.findall(r'src="(.*?)"', page)
     assert len(sources) == 1 + 4 + examples.MOST_MISTAKES_SHOWN
@@ -147,7 +156,7 @@ def test_flat_data_with_one_fold_has_no_pictures_of_examples(plan_study, monkeyp
     graph, out = plan_study(methods={ODD: METHODS[ODD]}, labels=[100], folds=1)
     command.run(graph, out)
     parts = sections((out / command.REPORT).read_text(encoding="utf-8"))
-    assert list(parts) == ["verdict", "errors", "mistakes", "methods"]
+    assert list(parts) == ["verdict", "errors", "classes", "mistakes", "methods"]
     assert "<img" not in parts["mistakes"]
     assert "true <u>" in text(parts["mistakes"])
     assert "±" not in parts["errors"]
@@ -157,7 +166,7 @@ def test_only_the_linear_method(plan_study):
     graph, out = plan_study(methods={"linear": METHODS["linear"]}, labels=[20], folds=1)
     command.run(graph, out)
     parts = sections((out / command.REPORT).read_text(encoding="utf-8"))
-    assert list(parts) == ["verdict", "errors", "mistakes", "methods"]
+    assert list(parts) == ["verdict", "errors", "classes", "mistakes", "methods"]
     assert "There is no verdict" in parts["verdict"]
     assert "<img" in parts["errors"]
 
