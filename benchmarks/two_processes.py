@@ -14,10 +14,10 @@ from lit_pretrain import training
 from lit_pretrain.memory import keep_freed_memory
 from lit_pretrain.parsing import stage_parser
 
-EXAMPLES = 2560
+EXAMPLES = 7680
 
 
-def rank_seconds(ranks: int, port: int, rank: int) -> float:
+def rank_seconds(root: str, ranks: int, port: int, rank: int) -> float:
     """Of both layers of `mnist/cdbn-pretrain`, from the first step to the last."""
     if ranks > 1:  # As Lightning starts its own processes.
         os.environ.update(LOCAL_RANK=str(rank), MASTER_ADDR="127.0.0.1", MASTER_PORT=str(port))
@@ -25,7 +25,7 @@ def rank_seconds(ranks: int, port: int, rank: int) -> float:
     keep_freed_memory()
     parser, stopwatch = stage_parser(), Stopwatch()
     flags = [
-        "--data=Sample",
+        f"--data.root={root}",
         f"--data.labels={EXAMPLES}",
         "--data.batch_size=128",
         "--model.split=train",
@@ -36,18 +36,21 @@ def rank_seconds(ranks: int, port: int, rank: int) -> float:
     return stopwatch.seconds
 
 
-def seconds(ranks: int) -> float:
+def seconds(root: str, ranks: int) -> float:
     with socket.create_server(("127.0.0.1", 0)) as server:
         port = server.getsockname()[1]
     with ProcessPoolExecutor(ranks, multiprocessing.get_context("fork")) as pool:
-        return max(pool.map(partial(rank_seconds, ranks, port), range(ranks)))
+        return max(pool.map(partial(rank_seconds, root, ranks, port), range(ranks)))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=3)
-    rivals = {"two processes": partial(seconds, 2), "one process": partial(seconds, 1)}
-    report(interleave(rivals, parser.parse_args().rounds, warm_up=False), "two processes", 2)
+    parser.add_argument("--root", default="data", help="The folder that holds MNIST.")
+    options = parser.parse_args()
+    timed = partial(seconds, options.root)
+    rivals = {"two processes": partial(timed, 2), "one process": partial(timed, 1)}
+    report(interleave(rivals, options.rounds, warm_up=False), "two processes", 2)
 
 
 if __name__ == "__main__":

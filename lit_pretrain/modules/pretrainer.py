@@ -159,8 +159,10 @@ class Pretrainer(Stage):
 
     @torch.no_grad()
     def sample(self, network: Network, feed: Feed) -> Tensor:
-        """Some of the input that the current layer trains on."""
-        inputs = network.input_to(self.layer_name, feed.sample(self.training_split))
+        """This rank's share of some of the input that the current layer trains on."""
+        shared = feed.sample(self.training_split)
+        own = shared[self.ranks.index % len(shared) :: self.ranks.count]
+        inputs = network.input_to(self.layer_name, own)
         patches = self.plans[self.layer_name].patches
         return inputs if patches is None else replace(patches, count=1)(inputs, Noise(0))
 
