@@ -1,6 +1,8 @@
 """Pretrains two layers on generated STL-10 files of two sizes. Needs Linux, and 3.5 GB of disk."""
 
 import argparse
+import contextlib
+import io
 import tempfile
 import time
 from pathlib import Path
@@ -40,7 +42,10 @@ def pretrain(root: Path, images: dict[str, int]) -> float:
     stl10.IMAGES.update(images)
     (root / "config.yaml").write_text(CONFIG)
     started = time.process_time()
-    cli.main(["fit", f"--config={root}/config.yaml", f"--data.root={root}", f"--out={root}/run"])
+    with contextlib.redirect_stdout(io.StringIO()):
+        cli.main(
+            ["fit", f"--config={root}/config.yaml", f"--data.root={root}", f"--out={root}/run"]
+        )
     return time.process_time() - started
 
 

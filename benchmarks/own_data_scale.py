@@ -32,7 +32,7 @@ def write_images(folder: Path, count: int) -> list[str]:
     one_epoch = [f"--networks.convolutional.layers.conv{n}.min_steps=0" for n in range(1, 5)]
     return [
         f"--data={folder / 'images'}",
-        "--image-size=8",
+        "--image-size=12",
         "--networks.convolutional.batch_size=256",
         *one_epoch,
     ]
