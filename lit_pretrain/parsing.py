@@ -49,8 +49,7 @@ class Parser(LightningArgumentParser):
     def for_command(cls, command: str, description: str) -> Self:
         parser = cls(
             prog=f"lit-pretrain {command}",
-            description=description,
-            epilog=shorthand.HELP,
+            description=f"{description} {shorthand.HELP}",
             exit_on_error=False,
         )
         parser.add_argument("-c", "--config", action="config", help="A file, or a shipped config.")

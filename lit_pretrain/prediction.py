@@ -1,5 +1,6 @@
 """`predict`: a finished model's answers for new files."""
 
+import sys
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -65,6 +66,20 @@ def _reader(network: Network, data: Path, options: Options | None) -> Reader:
 
 
 def _inputs(network: Network, reader: Reader) -> Iterator[Tensor]:
-    for batch in reader.read(network.input_format):
+    wanted, with_gaps, empty = network.input_format, 0, 0
+    is_category = torch.tensor([column.role == "category" for column in wanted.inputs])
+    for batch in reader.read(wanted):
+        if wanted.values == "table":
+            unknown = batch.isnan() | (is_category & (batch < 0))
+            with_gaps, empty = (
+                with_gaps + int(unknown.any(1).sum()),
+                empty + int(unknown.all(1).sum()),
+            )
         for part in batch.split(max(1, VALUES_AT_ONCE // batch[0].numel())):
             yield part / 255 if part.dtype == torch.uint8 else part
+    if with_gaps:
+        print(
+            f"Rows with a missing value or an unknown category: {with_gaps:,}. "
+            f"Rows with nothing else, whose answer is a blind guess: {empty:,}.",
+            file=sys.stderr,
+        )

@@ -19,7 +19,7 @@ OWN_FILES = "--data=lit_pretrain.datamodules.Files"
 HELP = """Your own files: --data PATH [--unlabeled PATH] [--source PATH] [--test PATH]
 [--label COLUMN] [--id COLUMN] [--ignore COLUMN] [--group COLUMN|PATTERN] [--image-size N]
 [--task classes|regression] [--decimal .|,] [--metric error|balanced_error].
---data.help Files describes each."""
+With those, compare needs no config, and proposes every setting below itself."""
 
 
 def expand(arguments: Sequence[str]) -> list[str]:

@@ -67,7 +67,7 @@ def _after_one_update(untrained: RBM, rule: Rule, inputs: Tensor) -> RBM:
         _expect(name in parameters, f"{name} isn't among the rule's trained_parameters.")
         like = parameters[name].shape, parameters[name].dtype
         _expect((gradient.shape, gradient.dtype) == like, f"{name}'s gradient must be of {like}.")
-        parameters[name].data.sub_(1e-3 * gradient)
+        parameters[name].data.sub_(1e-3 * gradient.sign())
     return layer
 
 

@@ -71,7 +71,8 @@ class Numbers:
         else:
             raise DataError(
                 f"In {self.path}, column {name} has {marked[0]}, whose mark could set decimals or "
-                "thousands apart. Say which the decimal mark is: --decimal . or --decimal ,"
+                'thousands apart. Add --decimal "." if the file writes a half as 0.5, or '
+                '--decimal "," if it writes 0,5.'
             )
         self._column_marks[name] = mark
         return mark

@@ -126,6 +126,8 @@ def _grounds(findings: Findings) -> Iterator[str]:
         f"Each {CONFIDENCE:.0%} interval stands alone, and allows for the spread between runs and "
         "the finite test set."
     )
+    if findings.cross_validated and (best := findings.best_arm(findings.budgets[-1])):
+        yield f"best/ holds {best.name}, which validated best on average, refitted on all labels."
     if findings.briefing:
         yield _units(findings)
     if findings.failures:

@@ -69,9 +69,9 @@ def test_drawn_values_reach_the_model_and_no_trial_sees_the_test_set(command, mo
     )
     evaluate = training.evaluate
     monkeypatch.setattr(training, "evaluate", lambda *a: evaluated.append(a[2]) or evaluate(*a))
-    np.random.seed(0)
     drawn = []
     for number in range(2):
+        np.random.seed(number)
         drawn.append(sweeps.next_run(sweeps.SweepConfig(sweep), drawn))
         sent = json.loads(
             json.dumps(drawn[-1].config, default=np.generic.item)

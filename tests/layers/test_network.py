@@ -17,6 +17,7 @@ from lit_pretrain.layers import (
     Standardisation,
     ZCAWhitening,
 )
+from lit_pretrain.layers.input_format import InputFormat
 from lit_pretrain.noise import Noise
 
 SHAPE = (2, 7, 9)
@@ -126,7 +127,10 @@ def test_a_new_bottom_keeps_what_the_upper_layers_compute(network, fine_tuned):
     network.untrained = set()
     if fine_tuned:
         network.add_head("ab")
-    resized, maps = network.with_new_bottom((1, 7, 9)).double(), torch.rand(2, 3, 3, 3).double()
+    resized, maps = (
+        network.with_new_bottom(InputFormat((1, 7, 9), "raw")).double(),
+        torch.rand(2, 3, 3, 3).double(),
+    )
     assert_close(resized.layers["h1"](maps), network.layers["h1"](maps))
     assert resized(torch.rand(2, 1, 7, 9)).shape == (2, 5)
     assert resized.untrained == {"conv1"}
@@ -134,7 +138,7 @@ def test_a_new_bottom_keeps_what_the_upper_layers_compute(network, fine_tuned):
 
 def test_a_new_bottom_that_does_not_fit_the_layer_above_is_refused(network):
     with pytest.raises(ConfigError, match=r"Layer h1 .* 3×3×3"):
-        network.with_new_bottom((2, 11, 11))
+        network.with_new_bottom(InputFormat((2, 11, 11), "raw"))
 
 
 @pytest.mark.parametrize(

@@ -214,7 +214,8 @@ def test_fine_tuning_on_another_file_keeps_the_pretrained_runs_categories(comman
     assert (run := command("fit", *tune, "--data", "few.csv", "--out=second")).status == 0, run.err
     assert lit_pretrain.load("second").input_format.inputs[-1].categories == ["a", "b", "c"]
     assert command("test", "--config=second/config.yaml").out.splitlines()[0] in run.out
-    assert command("predict", "first", "--data=few.csv", "--to=features.npy").status == 0
+    run = command("predict", "first", "--data=few.csv", "--to=features.npy")
+    assert run.status == 0 and "an unknown category: 30." in run.err
     assert np.load("features.npy").shape == (60, 4)
     assert "gives features" in command("predict", "first", "--data=few.csv", "--to=x.csv").err
     assert (
