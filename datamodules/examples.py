@@ -90,12 +90,8 @@ class Examples:
         return Examples(self.storage, rows=self.rows)
 
     def inputs(self) -> Tensor:
-        selected = self.storage.index_select(
-            0, self.rows.to(self.storage.device, non_blocking=True)
-        )
-        if selected.dtype == torch.uint8:
-            return selected.float().div_(255)
-        return selected if selected.is_floating_point() else selected.float()
+        rows = self.rows.to(self.storage.device, non_blocking=True)
+        return as_floats(self.storage.index_select(0, rows))
 
     @property
     def evaluation_batch(self) -> int:
@@ -117,6 +113,13 @@ class Examples:
         if (count := max(values // math.prod(self.shape), 2)) >= len(self):
             return self
         return self[torch.linspace(0, len(self) - 1, count, dtype=torch.float64).long()]
+
+
+def as_floats(stored: Tensor) -> Tensor:
+    """Bytes are pixels, and become values in [0, 1]."""
+    if stored.dtype == torch.uint8:
+        return stored.float().div_(255)
+    return stored if stored.is_floating_point() else stored.float()
 
 
 def _storage_digest(storage: Tensor | Joined) -> str:

@@ -148,11 +148,10 @@ def _export(arguments: list[str]) -> None:
     print(f"Wrote {options.to}")
 
 
-def _run_parser(command: str, destination: str | None) -> argparse.ArgumentParser:
+def _run_parser(command: str, destination: str) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog=f"lit-pretrain {command}", description=SUMMARIES[command])
     parser.add_argument("run", type=Path, help="A run folder, or a checkpoint.")
-    if destination:
-        parser.add_argument("--to", type=Path, required=True, help=destination)
+    parser.add_argument("--to", type=Path, required=True, help=destination)
     parser.add_argument(
         "--import", dest="imports", metavar="MODULE", action="append", default=[],
         help="Import a module of your own classes. May be given more than once.",

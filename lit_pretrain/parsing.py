@@ -84,8 +84,9 @@ class Parser(LightningArgumentParser):
         for index, flag in enumerate(arguments[:-1]):
             if flag in ("-c", "--config"):
                 path = configs.find(arguments[index + 1])
-                self._is_wary |= trust.lies_in_a_run(path)
-                arguments[index + 1] = _config_text(path, trust.lies_in_a_run(path))
+                in_a_run = trust.lies_in_a_run(path)
+                self._is_wary |= in_a_run
+                arguments[index + 1] = _config_text(path, in_a_run)
             elif flag == "--import":
                 import_own(arguments[index + 1])
                 self._admitted += (arguments[index + 1],)

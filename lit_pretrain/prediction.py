@@ -10,13 +10,12 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from lit_pretrain.datamodules.examples import MOST_EVALUATED_VALUES, as_floats
 from lit_pretrain.errors import require
 from lit_pretrain.inputs import Options, Reader, open_reader
 from lit_pretrain.layers import Network
 from lit_pretrain.runs.files import replacing
 from lit_pretrain.runs.spreadsheet import write_csv
-
-VALUES_AT_ONCE = 2**19
 
 
 def predict(network: Network, data: Path, to: Path, options: Options | None = None) -> int:
@@ -75,8 +74,7 @@ def _inputs(network: Network, reader: Reader) -> Iterator[Tensor]:
                 with_gaps + int(unknown.any(1).sum()),
                 empty + int(unknown.all(1).sum()),
             )
-        for part in batch.split(max(1, VALUES_AT_ONCE // batch[0].numel())):
-            yield part / 255 if part.dtype == torch.uint8 else part
+        yield from map(as_floats, batch.split(max(1, MOST_EVALUATED_VALUES // batch[0].numel())))
     if with_gaps:
         print(
             f"Rows with a missing value or an unknown category: {with_gaps:,}. "

@@ -14,6 +14,7 @@ from torch.nn import functional as F
 from lit_pretrain import metrics
 from lit_pretrain.datamodules import DataModule, Examples, Files
 from lit_pretrain.datamodules.cache import cached
+from lit_pretrain.datamodules.examples import as_floats
 from lit_pretrain.datamodules.files.copies import encoding_of
 from lit_pretrain.errors import ConfigError, require
 from lit_pretrain.layers import Standardisation
@@ -145,7 +146,7 @@ def _extract(model: Any, batches: Iterator[Tensor]) -> Iterator[Tensor]:
     expects = model.pretrained_cfg
     mean, deviation = (torch.tensor(expects[key]).view(3, 1, 1) for key in ("mean", "std"))
     for part in (part for batch in batches for part in batch.split(IMAGES_AT_ONCE)):
-        images = part / 255 if part.dtype == torch.uint8 else part
+        images = as_floats(part)
         images = F.interpolate(images, expects["input_size"][1:], mode="bilinear", antialias=True)
         with torch.no_grad():
             features = model(

@@ -11,9 +11,9 @@ from lit_pretrain.datamodules.base import DataModule, Dataset
 from lit_pretrain.datamodules.examples import Examples
 from lit_pretrain.datamodules.files import folds as dealing
 from lit_pretrain.datamodules.files.survey import Survey
-from lit_pretrain.datamodules.files.target import Task
 from lit_pretrain.errors import DataError, require
 from lit_pretrain.inputs import Options
+from lit_pretrain.inputs.reader import Task
 from lit_pretrain.layers.input_format import InputFormat
 
 LARGEST_SIDE = 1024

@@ -56,12 +56,13 @@ class Survey:
         )
         self.format = wanted or self._proposed(indexes["data"])
         self._check_inputs()
-        self.storage = Joined([self._stored(purpose, self.format) for purpose in paths])
+        self.storage = Joined([self._stored(purpose) for purpose in paths])
         self.labelled = Examples(self.storage, self.target.labels, torch.from_numpy(rows))
         self._check_groups(rows)
 
-    def _stored(self, purpose: str, wanted: InputFormat) -> Tensor:
-        """One path's examples in a format, which are prepared once and then mapped from disk."""
+    def _stored(self, purpose: str) -> Tensor:
+        """One path's examples, which are prepared once and then mapped from disk."""
+        wanted = self.format
         key = self._stamps[purpose], wanted, self.options.decimal
         dtype = torch.uint8 if wanted.values == "bytes" else torch.float32
         count = self.counts[purpose]

@@ -2,15 +2,14 @@
 
 import re
 from dataclasses import dataclass
-from typing import Literal
 
 import pandas as pd
 import torch
 from torch import Tensor
 
 from lit_pretrain.errors import DataError
-
-Task = Literal["auto", "classes", "regression"]
+from lit_pretrain.inputs.reader import Task
+from lit_pretrain.inputs.roles import WHOLE_WITH_ZEROS
 
 # Whole numbers with no more values than this are classes.
 FEW_CLASSES = 20
@@ -47,8 +46,7 @@ def read_target(labelled: pd.DataFrame, name: str, task: Task, codes_are_usual: 
                 "Mend or empty that cell."
             )
         return Target([name], torch.tensor(values.to_numpy(), dtype=torch.float32), True)
-    # A table with gaps is often saved with 1.0 for 1.
-    words = words.str.replace(r"^(-?\d+)[.,]0+$", r"\1", regex=True)
+    words = words.str.replace(WHOLE_WITH_ZEROS, r"\1", regex=True)
     classes = sorted(words[known].unique(), key=_natural_order)
     _refuse_other_spellings(sorted(words.unique()))
     if unknown := set(words) - set(classes):

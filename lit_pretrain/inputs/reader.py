@@ -14,6 +14,7 @@ from torch import Tensor
 from lit_pretrain.layers.input_format import InputFormat
 
 Rows = NDArray[np.intp]
+Task = Literal["auto", "classes", "regression"]
 
 # The longer side of the working size: for images that are small to begin with, and for photos.
 SMALL_SIDE, PHOTO_SIDE, PHOTOS_FROM = 48, 128, 192
@@ -33,7 +34,7 @@ class Options:
     roles: dict[str, Literal["number", "category"]] = field(default_factory=dict)
     decimal: Literal[".", ","] | None = None
     image_size: int | tuple[int, int] | None = None
-    task: Literal["auto", "classes", "regression"] = "auto"
+    task: Task = "auto"
     columns: list[str] = field(default_factory=list)
 
 

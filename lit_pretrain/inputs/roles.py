@@ -13,6 +13,8 @@ from lit_pretrain.layers.input_format import Column
 
 ID_NAME = re.compile(r"(?i:(^|[\s_.-])(id|uuid|guid)$|^id[\s_])|[a-z](Id|ID)$")
 INDEX_NAME = re.compile(r"(?i)^(index|unnamed: \d+|__index_level_\d+__|\(column 1\))$")
+# A table with gaps is often saved with 1.0 for 1.
+WHOLE_WITH_ZEROS = r"^(-?\d+)[.,]0+$"
 MOST_CATEGORIES = 100
 # Up to this many different values can be categories, however seldom each occurs.
 FEW_VALUES = 20
@@ -54,7 +56,7 @@ def judge(
 
 def categories_of(column: pa.Array) -> pa.Array:
     """The values in one spelling: `Red` is `red`, and `2.0` is `2`. A missing one is null."""
-    words = pc.replace_substring_regex(pc.utf8_lower(text(column)), r"^(-?\d+)[.,]0+$", r"\1")
+    words = pc.replace_substring_regex(pc.utf8_lower(text(column)), WHOLE_WITH_ZEROS, r"\1")
     return pc.if_else(pc.and_(are_missing(words), pc.not_equal(words, "none")), None, words)
 
 

@@ -14,7 +14,7 @@ class Patches:
     """Squares cut from random places. With them, a step's cost doesn't grow with the image.
 
     A patch of the kernel's size has one position, so every filter must explain it without help
-    from its neighbours. That gives sharper filters than whole images do.
+    from its neighbours.
 
     Args:
         size: Their height and width.

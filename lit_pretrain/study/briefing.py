@@ -6,9 +6,10 @@ from functools import cached_property
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from lit_pretrain import metrics, pictures
-from lit_pretrain.datamodules import Examples, Files
+from lit_pretrain.datamodules import Files
 from lit_pretrain.datamodules.examples import interleave
 from lit_pretrain.datamodules.files.copies import MOST_SEARCHED, repeat_by_chance
 from lit_pretrain.layers.input_format import Column
@@ -27,7 +28,7 @@ class Briefing:
     def __init__(self, data: Files) -> None:
         self.data, self.survey, self.dataset = data, data.survey, data.dataset
 
-    @property
+    @cached_property
     def facts(self) -> dict[str, str]:
         facts = {"Examples": self._examples(), "Target": self._target()}
         if len(shape := self.survey.format.shape) == 3:
@@ -129,26 +130,28 @@ class Briefing:
         return notes
 
     def _giveaways(self) -> list[str]:
-        columns = self.survey.format.inputs
-        tried = self.dataset.pool.spread(MOST_TRIED * max(len(columns), 1))
+        if not (columns := self.survey.format.inputs):
+            return []
+        tried = self.dataset.pool.spread(MOST_TRIED * len(columns))
+        inputs = tried.inputs()
         return [
-            c.name for index, c in enumerate(columns) if self._error_alone(tried, index) < GIVEAWAY
+            column.name
+            for index, column in enumerate(columns)
+            if self._error_alone(inputs[:, [index]], tried.labels) < GIVEAWAY
         ]
 
-    def _error_alone(self, examples: Examples, column: int) -> float:
+    def _error_alone(self, values: Tensor, labels: Tensor) -> float:
         from sklearn.model_selection import KFold, cross_val_predict
         from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-        regression, values = self.dataset.regression, examples.inputs()[:, [column]].numpy()
+        regression = self.dataset.regression
         tree = (DecisionTreeRegressor if regression else DecisionTreeClassifier)(random_state=0)
         with warnings.catch_warnings(action="ignore"):
             folds = KFold(min(3, len(values)), shuffle=True, random_state=0)
             guesses = torch.tensor(
-                cross_val_predict(tree, values, examples.labels.numpy(), cv=folds)
+                cross_val_predict(tree, values.numpy(), labels.numpy(), cv=folds)
             )
-        return metrics.score(
-            "squared_error" if regression else "balanced_error", guesses, examples.labels
-        )
+        return metrics.score("squared_error" if regression else "balanced_error", guesses, labels)
 
 
 def _named(column: Column) -> str:

@@ -57,8 +57,9 @@ def compare(parser: Parser, settings: Namespace, name: str) -> Path:
         )
         with tracking.loggers(out, graph.config) as loggers:
             findings = run(graph, out, settings.save_seconds)
-            log_study(loggers, findings.table, summary(findings), out / REPORT)
-    print(f"\n{summary(findings)}\n\nReport: {out / REPORT}")
+            said = summary(findings)
+            log_study(loggers, findings.table, said, out / REPORT)
+    print(f"\n{said}\n\nReport: {out / REPORT}")
     if (out / BEST).exists():
         print(f"Best model: {out / BEST}")
     if failed := findings.failures:
@@ -94,8 +95,9 @@ def run(graph: Graph, out: Path, save_seconds: float = SECONDS_BETWEEN_SAVES) ->
     scheduler.run()
     findings = Findings(graph, results.gather(graph, store, scheduler.failures))
     write_csv(findings.table, out / folder.RESULTS)
+    errors = verdict.error_table(findings)
     for suffix, write in ((".md", typeset.markdown), (".tex", typeset.latex)):
-        write_text(out / f"table{suffix}", write(verdict.error_table(findings), "Test error (%)"))
+        write_text(out / f"table{suffix}", write(errors, "Test error (%)"))
     write_report(findings, store, out / REPORT)
     single_task = graph.design.transitions is None
     if single_task:

@@ -171,7 +171,7 @@ class Findings:
             losses = metrics.losses(data.metric, guesses, test).numpy()
             return replace(result, losses=losses, guesses=guesses.numpy())
 
-        if not self.winner or not self.standing_results or self.design.transitions:
+        if self.design.transitions or not self.winner or not self.standing_results:
             return None
         results = list(map(constant, self.winner.results))
         return Comparison(self.winner, replace(self.winner, name="baseline", results=results))

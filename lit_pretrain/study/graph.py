@@ -127,12 +127,11 @@ class Graph:
         self, method: str, network: str, procedures: list[Procedure], task: Task, fold: int
     ) -> None:
         budgets = [n for n, budget in self._budgets.items() if fold < self.design.folds_at(budget)]
+        incremental = procedures[-1].split == "increment"
         require(
-            procedures[-1].split != "increment"
-            or all(isinstance(n, int) for n in self.design.labels),
+            not incremental or all(isinstance(n, int) for n in self.design.labels),
             f"Method {method} trains increment by increment, so labels must be numbers.",
         )
-        incremental = procedures[-1].split == "increment"
         sizes = [size for size in self._sizes if size <= budgets[-1]] if incremental else budgets
         ends = {n: self._add_method(procedures, task, fold, self._budgets.get(n, n)) for n in sizes}
         for labels in budgets:
@@ -207,7 +206,7 @@ class Graph:
                 data.classes,
                 data.metric,
                 data.input_format.describe(),
+                *(examples.fingerprint for examples in seen),
             ]
-            parts += [*(e.fingerprint for e in seen)]
             self._data_hashes[task, draw, splits] = identity.hash_of(parts), len(used[0])
         return self._data_hashes[task, draw, splits]
