@@ -1,15 +1,19 @@
 """What every combination of units, connectivity and rule must do."""
 
+import copy
 import itertools
 
 import pytest
 import torch
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
+from torch.testing import assert_close
 
 from lit_pretrain.errors import ConfigError
-from lit_pretrain.layers import Bernoulli, Convolutional, Dense, Gaussian, NoisyReLU
+from lit_pretrain.layers import Bernoulli, Convolutional, Dense, Gaussian, Init, NoisyReLU
+from lit_pretrain.noise import Noise
 from lit_pretrain.rules import (
+    ClosedFormRule,
     ContrastiveDivergence,
     DenoisingScoreMatching,
     MarginalisedDenoising,
@@ -46,6 +50,22 @@ def make_layer(visible, hidden, connectivity):
     return Convolutional(4, (2, 3), stride=(2, 1), padding="same", pool=2, **units)
 
 
+@torch.no_grad()
+def after_one_update(untrained, rule, inputs, seed):
+    layer = copy.deepcopy(untrained)
+    visible = layer.as_visible(inputs)
+    if isinstance(rule, ClosedFormRule):
+        rule.solve(layer, rule.accumulate(layer, visible))
+        return layer
+    gradients, parameters = rule.gradients(layer, visible, Noise(seed)), layer.state_dict()
+    assert_close(parameters, untrained.state_dict(), atol=0, rtol=0)
+    assert gradients.keys() == rule.trained_parameters(layer).keys()
+    for name, gradient in gradients.items():
+        assert (gradient.shape, gradient.dtype) == (parameters[name].shape, inputs.dtype)
+        parameters[name].sub_(1e-3 * gradient)
+    return layer
+
+
 @pytest.mark.parametrize(
     ("visible", "hidden", "connectivity", "rule"), [c for c in COMBINATIONS if is_valid(*c)]
 )
@@ -59,7 +79,41 @@ def make_layer(visible, hidden, connectivity):
 def test_a_valid_combination_meets_the_contract(
     visible, hidden, connectivity, rule, batch, shape, dtype
 ):
-    check_contract(make_layer(visible, hidden, connectivity), RULES[rule], shape, batch, dtype)
+    inputs = torch.rand(batch, *shape, dtype=dtype, generator=torch.Generator().manual_seed(0))
+    inputs[:, 0, 0, 0] = 0  # a constant column
+    original, global_state = inputs.clone(), torch.get_rng_state()
+    untrained, rule = make_layer(visible, hidden, connectivity), RULES[rule]
+    rule.check(untrained)
+    untrained.build(shape)
+    rule.build(untrained)
+    untrained.to(dtype).reset(Init(), Noise(0))
+
+    # An update moves the weights, and depends on the seed and on nothing else.
+    layer, again, other = (after_one_update(untrained, rule, inputs, seed) for seed in (1, 1, 2))
+    assert all(parameter.isfinite().all() for parameter in layer.parameters())
+    assert not torch.equal(layer.weight, untrained.weight)
+    assert torch.equal(layer.weight, again.weight)
+    assert torch.equal(layer.weight, other.weight) == isinstance(rule, ClosedFormRule)
+
+    # The metrics work for all units.
+    state = layer.as_visible(inputs)
+    energy, reconstruction = layer.free_energy(state), layer.reconstruct(state)
+    assert (energy.shape, reconstruction.shape) == ((batch,), state.shape)
+    assert energy.isfinite().all() and reconstruction.isfinite().all()
+
+    # An output is the example's own, and survives folding.
+    outputs = layer(inputs)
+    assert outputs.shape == (batch, *layer.output_shape)
+    exact = copy.deepcopy(layer).double()
+    assert_close(exact(inputs[-1:].double()), exact(inputs.double())[-1:])
+    # In float32 a sum's order changes with the batch, and it rounds as its largest terms do.
+    rounding = 1e-5 + 1.3e-6 * outputs.abs().max().item()
+    assert_close(layer(inputs[-1:]), outputs[-1:], rtol=0, atol=rounding)
+    layer.fold()
+    assert_close(layer(inputs), outputs)
+
+    assert torch.equal(inputs, original)
+    assert torch.equal(torch.get_rng_state(), global_state)
 
 
 @pytest.mark.parametrize(
@@ -71,6 +125,22 @@ def test_an_invalid_combination_is_refused_before_shapes_are_known(
     layer = make_layer(visible, hidden, connectivity)
     with pytest.raises(ConfigError, match=r"sigma|Gaussian visible|dense layer"):
         RULES[rule].check(layer)
+
+
+@pytest.mark.parametrize(
+    ("visible", "hidden", "connectivity", "rule"), [c for c in COMBINATIONS if is_valid(*c)]
+)
+@settings(max_examples=3, derandomize=True, database=None, deadline=None)
+@given(
+    batch=st.integers(1, 5),
+    shape=st.tuples(st.integers(1, 3), st.integers(4, 7), st.integers(4, 7)),
+    dtype=st.sampled_from([torch.float32, torch.float64]),
+)
+@example(batch=1, shape=(3, 5, 7), dtype=torch.float32)
+def test_a_valid_combination_passes_the_public_check(
+    visible, hidden, connectivity, rule, batch, shape, dtype
+):
+    check_contract(make_layer(visible, hidden, connectivity), RULES[rule], shape, batch, dtype)
 
 
 class OwnNoise(DenoisingScoreMatching):
