@@ -1,6 +1,7 @@
 import json
 import signal
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 import yaml
@@ -135,9 +136,8 @@ def test_a_plateau_scheduler_waits_for_validation(command, finetune_config):
 
 def test_a_stop_in_scoring_is_made_up_for_by_the_next_start(command, finetune_config, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(
-            "lit_pretrain.training.evaluate", lambda *_: signal.raise_signal(signal.SIGINT)
-        )
+        # A raised SIGINT would be ignored where the tests run as a background job.
+        patch.setattr("lit_pretrain.training.evaluate", Mock(side_effect=KeyboardInterrupt))
         assert "Interrupted" in command("fit", finetune_config, "--out=run").status
     again = command("fit", finetune_config, "--out=run")
     assert "already complete" in again.out and "test_error" in again.out

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import threading
 from functools import partial
 from pathlib import Path
 
@@ -33,6 +34,9 @@ def start(work, arguments, environment, folder, log):
             sys.exit(1)
         finally:
             sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__
+            # Exit as an interpreter does. Multiprocessing would first wait for joblib's idle
+            # workers, which only this sends away.
+            threading._shutdown()
 
 
 def command(*arguments):
