@@ -32,7 +32,8 @@ def build(root: str, *options: str) -> Any:
 def ours(root: str, *options: str) -> float:
     built, stopwatch = build(root, *options), Stopwatch()
     with tempfile.TemporaryDirectory() as out:
-        trainer = fitting.writing_to(Path(out), vars(built.trainer) | {"callbacks": [stopwatch]})
+        given = vars(built.trainer) | {"callbacks": [stopwatch]}
+        trainer = fitting.writing_to(Path(out), built.model, given)
         training.train(built.model, built.data, trainer)
     return stopwatch.seconds
 

@@ -3,6 +3,7 @@
 from lit_pretrain.callbacks.cutoff import Cutoff
 from lit_pretrain.callbacks.max_norm import MaxNorm
 from lit_pretrain.callbacks.momentum_ramp import MomentumRamp
+from lit_pretrain.callbacks.monitor import Monitor
 from lit_pretrain.callbacks.online_probe import OnlineProbe
 from lit_pretrain.callbacks.pictures import Pictures
 from lit_pretrain.callbacks.progress import Progress
@@ -14,6 +15,7 @@ __all__ = [
     "Cutoff",
     "MaxNorm",
     "MomentumRamp",
+    "Monitor",
     "OnlineProbe",
     "Pictures",
     "Progress",

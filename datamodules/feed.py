@@ -95,9 +95,9 @@ class Feed:
             return (inputs for inputs, _ in self.data.split(split).spread(ENOUGH_VALUES).batches())
         return self.inputs(split)
 
-    def sample(self, split: Split) -> Tensor:
-        """The first inputs of a split: fewer if they are large."""
-        count = max(16, min(256, MOST_EVALUATED_VALUES // math.prod(self.shape(split))))
+    def sample(self, split: Split, count: int | None = None) -> Tensor:
+        """The first inputs of a split. By default 256, or fewer if they are large."""
+        count = count or max(16, min(256, MOST_EVALUATED_VALUES // math.prod(self.shape(split))))
         taken: list[Tensor] = []
         for inputs in self.inputs(split):
             taken.append(inputs)

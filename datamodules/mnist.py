@@ -2,6 +2,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -25,17 +26,25 @@ class MNIST(DataModule):
     Args:
         root: The folder that holds, or will hold, `MNIST/raw`.
         download: Whether to fetch the files if any is missing.
+        binarised: Whether each pixel is drawn as 0 or 1, with its brightness as the probability.
+            It is drawn once, and is the same under every seed.
     """
 
-    def __init__(self, root: str | Path = "data", download: bool = True, **kwargs: Any) -> None:
+    def __init__(
+        self,
+        root: str | Path = "data",
+        download: bool = True,
+        binarised: bool = False,
+        **kwargs: Any,
+    ) -> None:
         super().__init__(**kwargs)
-        self.root, self.download = Path(root).expanduser(), download
+        self.root, self.download, self.binarised = Path(root).expanduser(), download, binarised
 
     def load(self) -> Dataset:
         folder = self.root / "MNIST" / "raw"
         check_files(folder, FILE_SIZES, self._fetch if self.download else None)
         paths = tuple(folder / name for name in FILE_SIZES)
-        return _read(paths, tuple(path.stat().st_mtime_ns for path in paths))
+        return _read(paths, tuple(path.stat().st_mtime_ns for path in paths), self.binarised)
 
     def _fetch(self) -> None:
         from torchvision import datasets  # It takes a second to import.
@@ -44,8 +53,10 @@ class MNIST(DataModule):
 
 
 @lru_cache(maxsize=1)
-def _read(paths: tuple[Path, ...], _modified: tuple[int, ...]) -> Dataset:
+def _read(paths: tuple[Path, ...], _modified: tuple[int, ...], binarised: bool) -> Dataset:
     train, test = _examples(*paths[:2]), _examples(*paths[2:])
+    if binarised:
+        train, test = _drawn_once(train, seed=0), _drawn_once(test, seed=1)
     return Dataset(list("0123456789"), train[:50_000], train[50_000:], test)
 
 
@@ -54,6 +65,13 @@ def _examples(images: Path, labels: Path) -> Examples:
     if digits.max() > 9:
         raise DataError(f"{labels} is damaged: it holds a label above 9. Download it again.")
     return Examples(_bytes(images, dimensions=3).view(-1, 1, 28, 28), digits)
+
+
+def _drawn_once(digits: Examples, seed: int) -> Examples:
+    # NumPy promises never to change this generator's stream.
+    draws = np.random.RandomState(seed).randint(255, size=digits.storage.shape, dtype=np.uint8)
+    lit = torch.from_numpy(draws) < digits.storage.index_select(0, digits.rows)
+    return Examples(lit.byte().mul_(255), digits.labels)
 
 
 def _bytes(path: Path, dimensions: int) -> Tensor:

@@ -24,6 +24,8 @@ SUMMARIES = {
     "trial": "Pretrain and fine-tune one method of a study, for a sweep.",
     "predict": "Write a finished run's answers, or its features, for new files.",
     "export": "Write a finished run's model as .onnx, .pt2 or .safetensors.",
+    "sample": "Draw new examples from a pretrained run.",
+    "likelihood": "Give the log-likelihood of data under a pretrained run's bottom layer.",
     "configs": "List the shipped configs, or print one to start from.",
 }
 SIGTERM_STATUS = 143
@@ -44,12 +46,14 @@ def main(argv: Sequence[str] | None = None) -> None:
         "trial": _trial,
         "predict": _predict,
         "export": _export,
+        "sample": _sample,
+        "likelihood": _likelihood,
         "configs": _configs,
     }
     # A user's own classes are found in the current folder, unless that is somebody's run.
     in_a_run = any(Path(name).exists() for name in ("run.json", "model.ckpt", "last.ckpt"))
     imports = any(argument.startswith("--import") for argument in arguments)
-    if imports or not (in_a_run or command in ("predict", "export")):
+    if imports or not (in_a_run or command in ("predict", "export", "sample", "likelihood")):
         sys.path.append(str(Path.cwd()))
     keep_freed_memory()
     try:
@@ -148,10 +152,56 @@ def _export(arguments: list[str]) -> None:
     print(f"Wrote {options.to}")
 
 
-def _run_parser(command: str, destination: str) -> argparse.ArgumentParser:
+def _sample(arguments: list[str]) -> None:
+    from lit_pretrain.generation import write_samples
+    from lit_pretrain.generative.sampling import STEPS
+
+    parser = _run_parser("sample", "A .png file for a picture, or a .npy file for the values.")
+    parser.add_argument("--count", type=int, default=100, help="By default %(default)s.")
+    parser.add_argument("--steps", type=int, default=STEPS, help="Of each chain: %(default)s.")
+    parser.add_argument("--layer", help="The one to sample in. By default, the top one.")
+    parser.add_argument("--seed", type=int, default=0, help="Another gives other examples.")
+    options = parser.parse_args(arguments)
+    settings = {name: vars(options)[name] for name in ("count", "steps", "layer", "seed")}
+    remarks = write_samples(_model(options), options.to, **settings)
+    print(f"Wrote {options.count:,} sample{'s' * (options.count != 1)} to {options.to}.{remarks}")
+
+
+def _likelihood(arguments: list[str]) -> None:
+    from lit_pretrain import generation
+    from lit_pretrain.generative.likelihoods import CHAINS, TEMPERATURES, likelihood
+    from lit_pretrain.prediction import read_inputs
+
+    parser = _run_parser("likelihood")
+    data = parser.add_mutually_exclusive_group()
+    data.add_argument("--split", choices=["test", "val"], default="test", help="Of the run's data.")
+    data.add_argument("--data", type=Path, help="Other images, array or table. Nothing is saved.")
+    parser.add_argument("--data.root", dest="root", help="Where the run's data set is now.")
+    parser.add_argument("--chains", type=int, default=CHAINS, help="By default %(default)s.")
+    parser.add_argument("--temperatures", type=int, default=TEMPERATURES, help="%(default)s.")
+    parser.add_argument("--estimate", action="store_true", help="Use AIS even on a small layer.")
+    parser.add_argument("--seed", type=int, default=0, help="Seeds the chains.")
+    options = parser.parse_args(arguments)
+    network, run = _model(options), options.run.expanduser()
+    if options.data:
+        inputs, subject = read_inputs(network, options.data.expanduser()), "examples"
+    else:
+        flags = [f"--import={module}" for module in options.imports]
+        flags += [f"--data.root={options.root}"] if options.root else []
+        inputs = generation.own_inputs(run, network, options.split, flags)
+        subject = f"{options.split} examples"
+    settings = options.chains, options.temperatures, options.estimate, options.seed
+    found = likelihood(network, inputs, *settings, progress=True)
+    print(generation.describe(found, network, subject))
+    if not options.data:
+        generation.record(found, run, options.split)
+
+
+def _run_parser(command: str, destination: str | None = None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog=f"lit-pretrain {command}", description=SUMMARIES[command])
     parser.add_argument("run", type=Path, help="A run folder, or a checkpoint.")
-    parser.add_argument("--to", type=Path, required=True, help=destination)
+    if destination:
+        parser.add_argument("--to", type=Path, required=True, help=destination)
     parser.add_argument(
         "--import", dest="imports", metavar="MODULE", action="append", default=[],
         help="Import a module of your own classes. May be given more than once.",

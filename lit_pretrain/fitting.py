@@ -11,13 +11,13 @@ from pytorch_lightning.callbacks import ProgressBar
 from pytorch_lightning.loggers import CSVLogger
 
 from lit_pretrain import identity, training
-from lit_pretrain.callbacks import Pictures, Progress
+from lit_pretrain.callbacks import Monitor, Pictures, Progress
 from lit_pretrain.callbacks.resume_point import SECONDS_BETWEEN_SAVES, ResumePoint
 from lit_pretrain.datamodules import DataModule, Split
 from lit_pretrain.datamodules.examples import digest
 from lit_pretrain.datamodules.feed import Feed
 from lit_pretrain.errors import LitPretrainError, RunError, TrainingError, require
-from lit_pretrain.modules import Stage
+from lit_pretrain.modules import Pretrainer, Stage
 from lit_pretrain.parsing import Config, Parser, as_yaml
 from lit_pretrain.ranks import Ranks
 from lit_pretrain.runs import checkpoint, folder
@@ -73,7 +73,7 @@ def _fit(config: Config, built: Namespace, name: str, ranks: Ranks) -> Run:
         if is_complete:
             return Run(out, "complete", {} if ranks.index else _metrics(built, out))
         trackers = [] if ranks.index else claimed.enter_context(tracking.loggers(out, config))
-        settings = writing_to(out, trainer, built.save_seconds)
+        settings = writing_to(out, stage, trainer, built.save_seconds)
         if trackers:
             own = settings["logger"] or []
             settings["logger"] = [*(own if isinstance(own, list) else [own]), *trackers]
@@ -149,13 +149,14 @@ def _resume_from(out: Path, given: Path | None, origin: folder.Identity) -> Path
 
 
 def writing_to(
-    out: Path, trainer: dict[str, Any], seconds: float = SECONDS_BETWEEN_SAVES
+    out: Path, stage: Stage, trainer: dict[str, Any], seconds: float = SECONDS_BETWEEN_SAVES
 ) -> dict[str, Any]:
     """The trainer's settings, with the logs, pictures, progress bar and saves of a run."""
     given = trainer["callbacks"] or []
     callbacks = list(given) if isinstance(given, list) else [given]
-    if not any(isinstance(callback, Pictures) for callback in callbacks):
-        callbacks.append(Pictures())
+    for kind in (Monitor, Pictures) if isinstance(stage, Pretrainer) else (Pictures,):
+        if not any(isinstance(callback, kind) for callback in callbacks):
+            callbacks.append(kind())
     has_bar = any(isinstance(callback, ProgressBar) for callback in callbacks)
     if not has_bar and trainer["enable_progress_bar"] is not False:
         callbacks.append(Progress())

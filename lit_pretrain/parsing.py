@@ -95,7 +95,7 @@ class Parser(LightningArgumentParser):
 
     @contextmanager
     def _parsing(self) -> Iterator[None]:
-        trains = not self.prog.endswith(("validate", "test"))
+        trains = not self.prog.endswith(("validate", "test", "likelihood"))
         guard = trust.known_classes_only(trains, self._admitted) if self._is_wary else nullcontext()
         with plain_errors(), guard:
             yield

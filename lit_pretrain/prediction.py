@@ -48,6 +48,11 @@ def answers(network: Network, data: Path, options: Options | None = None) -> pd.
     return pd.concat([table, by_class], axis=1)
 
 
+def read_inputs(network: Network, data: Path, options: Options | None = None) -> Iterator[Tensor]:
+    """Batches of new files, prepared as the network's training data was."""
+    return _inputs(network, _reader(network, data, options))
+
+
 @torch.no_grad()
 def _write_features(network: Network, reader: Reader, to: Path) -> int:
     shape = len(reader.names(network.input_format)), int(np.prod(network.feature_shape))

@@ -19,7 +19,8 @@ def trained(case, toy, **settings):
 
 
 @pytest.mark.parametrize(
-    "case", ["cd", "dsm", "msda", "example", "fine-tuner", "batch norm", "probe"]
+    "case",
+    ["cd", "dsm", "msda", "example", "pcd", "sparse pooling", "fine-tuner", "batch norm", "probe"],
 )
 def test_each_module_matches_its_cpu_result(toy, case):
     cpu, gpu = (

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Literal
 
+import torch
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -14,8 +15,10 @@ from lit_pretrain.layers.convolution import Geometry, form_for
 from lit_pretrain.layers.convolution.form import Pair, windows
 from lit_pretrain.layers.convolution.layout import each_map
 from lit_pretrain.layers.part import Shape, format_shape
+from lit_pretrain.layers.probabilistic_pooling import ProbabilisticMaxPooling
 from lit_pretrain.layers.rbm import RBM, Phase
-from lit_pretrain.layers.units import Units
+from lit_pretrain.layers.units import Bernoulli, Units
+from lit_pretrain.noise import Noise
 
 
 class Convolutional(RBM):
@@ -32,7 +35,7 @@ class Convolutional(RBM):
             enough for every overlap of filter and input.
         pool: The size of the pooling window.
         pool_stride: The step between windows. By default they don't overlap.
-        pooling: What is kept of a window.
+        pooling: What is kept of a window, unless the hidden units are `ProbabilisticMaxPooling`.
         visible: The kind of input unit. Bernoulli by default.
         hidden: The kind of output unit. Bernoulli by default.
     """
@@ -59,6 +62,13 @@ class Convolutional(RBM):
         self.kernel, self.stride = _pair("kernel", kernel), _pair("stride", stride)
         self.window = _pair("pool", pool)
         self.window_stride = _pair("pool_stride", pool if pool_stride is None else pool_stride)
+        if isinstance(self.hidden, ProbabilisticMaxPooling):
+            require(
+                pooling == "max" and self.window == self.window_stride,
+                "ProbabilisticMaxPooling pools windows that lie side by side, in its own way. "
+                "Leave out pooling and pool_stride.",
+            )
+            self.hidden = self.hidden.over(self.window)
 
     def build(self, input_shape: Shape) -> None:
         require(
@@ -96,13 +106,21 @@ class Convolutional(RBM):
         )
         view = copy.copy(self)
         view.geometry = replace(self.geometry, size=(size, size), zeros=(0, 0))
-        view.window = view.window_stride = 1, 1
+        if isinstance(self.hidden, ProbabilisticMaxPooling):
+            require(
+                min(windows(view.geometry.maps, self.window, self.window)) >= 1,
+                f"patches of {size}×{size} must give maps that fill its pooling window.",
+            )
+        else:
+            view.window = view.window_stride = 1, 1
         view.input_shape = self.geometry.channels, size, size
-        view.output_shape = self.filters, *view.geometry.maps
+        view.output_shape = self.filters, *windows(view.geometry.maps, view.window, view.window)
         view.positions = math.prod(view.geometry.maps)
         return view
 
     def forward(self, inputs: Tensor) -> Tensor:
+        if isinstance(self.hidden, ProbabilisticMaxPooling):
+            return self.hidden.pooled(self.biased(self.weighted_sums(inputs)))
         if self.pooling == "max":
             # Activations never decrease, so pooling first gives the same for less work.
             return self.activate(self.pool(self.weighted_sums(inputs)))
@@ -120,8 +138,10 @@ class Convolutional(RBM):
         product = form_for(self.geometry, hidden).correlate(visible, hidden)
         return product.to(self.weight.dtype).contiguous() if onto is None else onto.add_(product)
 
-    def correlation_gap(self, data: Phase, model: Phase, scale: float | Tensor) -> Tensor:
-        return self.correlate(*model).sub_(self.correlate(*data)).mul_(scale)
+    def correlation_gap(
+        self, data: Phase, model: Phase, ratio: float, scale: float | Tensor
+    ) -> Tensor:
+        return self.correlate(*model).sub_(self.correlate(*data), alpha=ratio).mul_(scale)
 
     def total(self, state: Tensor) -> Tensor:
         return state.sum((0, 2, 3), dtype=self.weight.dtype)
@@ -131,6 +151,24 @@ class Convolutional(RBM):
             return hidden
         pool = F.max_pool2d if self.pooling == "max" else F.avg_pool2d
         return each_map(partial(pool, kernel_size=self.window, stride=self.window_stride), hidden)
+
+    def unpool(self, outputs: Tensor) -> Tensor:
+        """Pooling forgets where a feature lay, so each output is spread over its whole window."""
+        maps, window, stride = self.geometry.maps, self.window, self.window_stride
+        copies = outputs.flatten(2).repeat_interleave(math.prod(window), 1)
+        sums = F.fold(copies, maps, window, stride=stride)
+        if isinstance(self.hidden, ProbabilisticMaxPooling):
+            return sums / math.prod(window)
+        return sums / F.fold(torch.ones_like(copies[:1]), maps, window, stride=stride).clamp(min=1)
+
+    def sample_outputs(self, means: Tensor, noise: Noise) -> Tensor:
+        is_pooled = isinstance(self.hidden, ProbabilisticMaxPooling)
+        return (Bernoulli() if is_pooled else self.hidden).sample_around(means, noise)
+
+    def hidden_behind(self, outputs: Tensor, noise: Noise) -> Tensor:
+        if isinstance(self.hidden, ProbabilisticMaxPooling):
+            return self.hidden.sample_around(self.unpool(outputs), noise)
+        return self.unpool(outputs)
 
     def _zeros(self, size: int, kernel: int, stride: int) -> int:
         """The padding along one axis, both sides together."""

@@ -79,6 +79,12 @@ class Network(nn.Module):
         return isinstance(self.head, RegressionHead)
 
     def forward(self, inputs: Tensor) -> Tensor:
+        self.check_input(inputs)
+        features = self.features(inputs)
+        outputs: Tensor = features if self.head is None else self.head(features)
+        return outputs.contiguous()
+
+    def check_input(self, inputs: Tensor) -> None:
         if tuple(inputs.shape[1:]) != self.input_shape:
             raise DataError(
                 f"The model takes batches of N×{format_shape(self.input_shape)}, "
@@ -89,9 +95,6 @@ class Network(nn.Module):
         is_eager = not torch.compiler.is_compiling()
         if is_eager and self.input_format.are_pixels and (inputs > BRIGHTEST).any():
             raise DataError(f"The model takes pixels in [0, 1], not up to {inputs.max():.4g}.")
-        features = self.features(inputs)
-        outputs: Tensor = features if self.head is None else self.head(features)
-        return outputs.contiguous()
 
     def preprocess(self, inputs: Tensor) -> Tensor:
         prepared: Tensor = self.preprocessing(inputs.to(next(self.parameters())))

@@ -13,9 +13,15 @@ LARGEST_WHITENED = 8192
 
 
 class Preprocessing(Part):
-    """Maps a batch to another, each example on its own."""
+    """Maps a batch to another, each example on its own.
+
+    Attributes:
+        reversible: Whether it defines `undo` and `log_stretch`, so that samples and densities can
+            be given in the data's own scale.
+    """
 
     shape: Shape
+    reversible = False
 
     @property
     def output_shape(self) -> Shape:
@@ -27,6 +33,39 @@ class Preprocessing(Part):
 
     def fit(self, batches: Iterable[Tensor]) -> None:
         """Fill the buffers, in one pass over the data."""
+
+    def undo(self, outputs: Tensor) -> Tensor:
+        """Input that gives these outputs."""
+        raise NotImplementedError(f"{type(self).__name__} can't be undone.")
+
+    def log_stretch(self) -> float:
+        """The logarithm of the factor by which it enlarges a volume of input."""
+        raise NotImplementedError(f"{type(self).__name__} can't be undone.")
+
+
+class Binarisation(Preprocessing):
+    """Makes each value 1 if it is above a threshold, and otherwise 0.
+
+    Args:
+        threshold: From 0 to below 1, so that values of 0 and 1 stay as they are.
+    """
+
+    reversible = True
+
+    def __init__(self, threshold: float = 0.5) -> None:
+        super().__init__()
+        require(0 <= threshold < 1, f"The threshold must be from 0 to below 1, not {threshold}.")
+        self.threshold = threshold
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        # A NaN stays, for the checks of the input to find.
+        return (inputs > self.threshold).to(inputs.dtype).where(inputs == inputs, inputs)
+
+    def undo(self, outputs: Tensor) -> Tensor:
+        return outputs
+
+    def log_stretch(self) -> float:
+        return 0.0
 
 
 class Standardisation(Preprocessing):
@@ -42,6 +81,7 @@ class Standardisation(Preprocessing):
 
     mean: Tensor
     deviation: Tensor
+    reversible = True
 
     def __init__(self, floor: float | None = None, per_channel: bool = False) -> None:
         super().__init__()
@@ -66,6 +106,12 @@ class Standardisation(Preprocessing):
 
     def forward(self, inputs: Tensor) -> Tensor:
         return (inputs - self.mean).div_(self.deviation)
+
+    def undo(self, outputs: Tensor) -> Tensor:
+        return outputs * self.deviation + self.mean
+
+    def log_stretch(self) -> float:
+        return -float(self.deviation.double().log().sum())
 
 
 class ContrastNormalisation(Preprocessing):
@@ -93,6 +139,7 @@ class ZCAWhitening(Preprocessing):
 
     mean: Tensor
     matrix: Tensor
+    reversible = True
 
     def __init__(self, epsilon: float = 0.1) -> None:
         super().__init__()
@@ -120,6 +167,13 @@ class ZCAWhitening(Preprocessing):
         # Stacked replicas hold (replica, 1, features, features).
         matrix = self.matrix.squeeze(1) if self.matrix.ndim == 4 else self.matrix
         return (centred @ matrix).view(inputs.shape)
+
+    def undo(self, outputs: Tensor) -> Tensor:
+        centred: Tensor = torch.linalg.solve(self.matrix, outputs.flatten(1), left=False)
+        return centred.reshape(outputs.shape) + self.mean
+
+    def log_stretch(self) -> float:
+        return float(self.matrix.double().logdet())
 
 
 def whitening_matrix(covariance: Tensor, epsilon: float) -> Tensor:

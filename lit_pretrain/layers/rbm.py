@@ -10,6 +10,7 @@ from lit_pretrain.errors import require
 from lit_pretrain.layers.batch_norm import BatchNorm
 from lit_pretrain.layers.initialisation import Init
 from lit_pretrain.layers.part import Part, Shape
+from lit_pretrain.layers.probabilistic_pooling import ProbabilisticMaxPooling
 from lit_pretrain.layers.units import Bernoulli, Gaussian, Units
 from lit_pretrain.noise import Noise
 
@@ -54,6 +55,14 @@ class RBM(Part, ABC):
             isinstance(self.hidden.sigma, float | int) and self.hidden.sigma == 1,
             "Gaussian hidden units have a fixed sigma of 1: the weights set their scale.",
         )
+        require(
+            not isinstance(self.visible, ProbabilisticMaxPooling),
+            "ProbabilisticMaxPooling is for hidden units. The layer above takes Bernoulli ones.",
+        )
+        require(
+            self.unit_dims == 3 or not isinstance(self.hidden, ProbabilisticMaxPooling),
+            "ProbabilisticMaxPooling needs a convolutional layer, whose maps it pools.",
+        )
 
     @abstractmethod
     def build(self, input_shape: Shape) -> None:
@@ -82,6 +91,18 @@ class RBM(Part, ABC):
     def pool(self, hidden: Tensor) -> Tensor:
         return hidden
 
+    def unpool(self, outputs: Tensor) -> Tensor:
+        """A hidden mean that `pool` would turn into these outputs."""
+        return outputs
+
+    def sample_outputs(self, means: Tensor, noise: Noise) -> Tensor:
+        """Random outputs, given the noise-free ones."""
+        return self.hidden.sample_around(means, noise)
+
+    def hidden_behind(self, outputs: Tensor, noise: Noise) -> Tensor:
+        """A hidden state, given sampled outputs."""
+        return self.unpool(outputs)
+
     def allocate(self, weight: Shape, visible_bias: Shape, hidden_bias: Shape) -> None:
         self.weight = nn.Parameter(torch.zeros(weight))
         self.visible_bias = nn.Parameter(torch.zeros(visible_bias))
@@ -95,20 +116,32 @@ class RBM(Part, ABC):
             return self.pool(self.hidden_mean(visible))
         return self.pool(self.activate(self.weighted_sums(visible)))
 
+    def gains(self) -> tuple[float | Tensor, float | Tensor]:
+        """What the hidden field multiplies its weighted sum and its bias by."""
+        if self.folded:
+            return 1.0, 1.0
+        sigma = self.visible.sigma
+        return sigma**-self.visible.weight_power, sigma**-self.visible.bias_power
+
     def weighted_sums(self, visible: Tensor) -> Tensor:
         """The hidden field without its bias."""
-        gain = self._gains()[0]
+        gain = self.gains()[0]
         return self.up(visible if _is_one(gain) else gain * visible, None)
 
     def activate(self, sums: Tensor) -> Tensor:
         """The noise-free activation, from `weighted_sums`."""
+        return self.hidden.mean(self.biased(sums))
+
+    def biased(self, sums: Tensor) -> Tensor:
+        """The hidden field, from `weighted_sums`."""
         if self.norm is not None:
-            return self.hidden.mean(self.norm(sums, self.hidden_bias))
-        bias = self._gains()[1] * self.hidden_bias
-        return self.hidden.mean(sums + bias.view(-1, *[1] * (self.unit_dims - 1)).to(sums.dtype))
+            field: Tensor = self.norm(sums, self.hidden_bias)
+            return field
+        bias = self.gains()[1] * self.hidden_bias
+        return sums + bias.view(-1, *[1] * (self.unit_dims - 1)).to(sums.dtype)
 
     def hidden_field(self, visible: Tensor) -> Tensor:
-        weight_gain, bias_gain = self._gains()
+        weight_gain, bias_gain = self.gains()
         if _is_one(weight_gain) and _is_one(bias_gain):
             return self.up(visible, self.hidden_bias)
         return self.up(weight_gain * visible, bias_gain * self.hidden_bias)
@@ -125,29 +158,44 @@ class RBM(Part, ABC):
     def visible_mean(self, hidden: Tensor) -> Tensor:
         return self.visible.mean(self.visible_field(hidden))
 
+    def sample_hidden(self, visible: Tensor, noise: Noise) -> Tensor:
+        return self.hidden.sample(self.hidden_field(visible), noise)
+
+    def sample_visible(self, hidden: Tensor, noise: Noise) -> Tensor:
+        return self.visible.sample(self.visible_field(hidden), noise)
+
     def reconstruct(self, visible: Tensor) -> Tensor:
         """One noise-free pass up and down again."""
         return self.visible_mean(self.hidden_mean(visible))
 
     def free_energy(self, visible: Tensor) -> Tensor:
         """F(v), where p(v) ∝ exp(−F(v)): (batch, *visible) → (batch,)."""
-        units = tuple(range(-self.unit_dims, 0))
-        own = self.visible.energy(visible, self.visible_bias).sum(units)
-        return own - self.hidden.log_partition(self.hidden_field(visible)).sum(units)
+        own = self.over_units(self.visible.energy(visible, self.visible_bias))
+        return own - self.over_units(self.hidden.log_partition(self.hidden_field(visible)))
+
+    def over_units(self, values: Tensor) -> Tensor:
+        """Each example's sum."""
+        return values.sum(tuple(range(-self.unit_dims, 0)))
+
+    def average(self, state: Tensor) -> Tensor:
+        """The mean over all that shares a bias."""
+        total = self.total(state)
+        return total * (total.numel() / state.numel())
 
     def score(self, visible: Tensor, hidden: Tensor) -> Tensor:
         """ψ(v) = −∂F/∂v for Gaussian visible units, given their hidden mean."""
         return (self.visible_mean(hidden) - visible) / self.visible.sigma**2
 
     def contrast(self, data: Phase, model: Phase) -> Gradients:
-        """The gradient of F(data) − F(model), averaged over examples and positions."""
+        """The gradient of F(data) − F(model), averaged over each one's examples and positions."""
         (v0, h0), (v1, h1) = data, model
         units, bias = self.visible, self.visible_bias
-        weight_gain, bias_gain = self._gains()
-        share = 1 / (v0.shape[-1 - self.unit_dims] * self.positions)
-        weight = self.correlation_gap(data, model, share * weight_gain)
-        hidden_gap = self.total(h1).sub_(self.total(h0)).mul_(share * bias_gain)
-        visible_gap = self.total(v1).sub_(self.total(v0)).mul_(share / units.sigma**2)
+        weight_gain, bias_gain = self.gains()
+        examples, chains = (state.shape[-1 - self.unit_dims] for state in (v0, v1))
+        share, ratio = 1 / (chains * self.positions), chains / examples
+        weight = self.correlation_gap(data, model, ratio, share * weight_gain)
+        hidden_gap = self.total(h1).sub_(self.total(h0), alpha=ratio).mul_(share * bias_gain)
+        visible_gap = self.total(v1).sub_(self.total(v0), alpha=ratio).mul_(share / units.sigma**2)
         gradients = {
             "weight": weight,
             "hidden_bias": hidden_gap.view_as(self.hidden_bias),
@@ -156,17 +204,19 @@ class RBM(Part, ABC):
         if isinstance(units, Gaussian) and units.log_sigma is not None:
             # Each term of the energy is a power of σ, and linear in the parameter that it scales.
             gradients["visible.log_sigma"] = -(
-                2 * share * (units.energy(v0, bias) - units.energy(v1, bias)).sum()
+                2 * share * (ratio * units.energy(v0, bias).sum() - units.energy(v1, bias).sum())
                 + units.weight_power * (self.weight * weight).sum()
                 + units.bias_power * (self.hidden_bias * gradients["hidden_bias"]).sum()
             )
         return gradients
 
-    def correlation_gap(self, data: Phase, model: Phase, scale: float | Tensor) -> Tensor:
-        """The model's correlation less the data's, times a scale."""
+    def correlation_gap(
+        self, data: Phase, model: Phase, ratio: float, scale: float | Tensor
+    ) -> Tensor:
+        """scale × (the model's correlation − ratio × the data's)."""
         (v0, h0), (v1, h1) = data, model
         # Scaling the hidden states spares two passes over a matrix the size of the weights.
-        return self.correlate(v0, h0 * -scale, onto=self.correlate(v1, h1 * scale))
+        return self.correlate(v0, h0 * (-ratio * scale), onto=self.correlate(v1, h1 * scale))
 
     @torch.no_grad()
     def reset(self, init: Init, noise: Noise) -> None:
@@ -181,10 +231,17 @@ class RBM(Part, ABC):
             self.visible.load_state_dict(self.visible.fresh().state_dict())
 
     @torch.no_grad()
+    def match_means(self, inputs: Tensor) -> None:
+        """Set a fresh visible bias so that the weights needn't learn these inputs' means."""
+        if not self.visible_bias.any():
+            field = self.visible.field_for(self.average(self.as_visible(inputs)))
+            self.visible_bias.copy_(field.view_as(self.visible_bias))
+
+    @torch.no_grad()
     def fold(self) -> None:
         """Become a plain feed-forward layer with the same output, without σ or a visible bias."""
         if not self.folded:
-            weight_gain, bias_gain = self._gains()
+            weight_gain, bias_gain = self.gains()
             self.weight.mul_(weight_gain)
             self.hidden_bias.mul_(bias_gain)
             del self.visible, self.visible_bias
@@ -207,12 +264,6 @@ class RBM(Part, ABC):
     def _keep_directions(self) -> None:
         """Under batch normalisation a length only sets the pace of learning, so all get He's."""
         self.weight.mul_(math.sqrt(2) / self.weight_lengths().clamp(min=1e-12))
-
-    def _gains(self) -> tuple[float | Tensor, float | Tensor]:
-        if self.folded:
-            return 1.0, 1.0
-        sigma = self.visible.sigma
-        return sigma**-self.visible.weight_power, sigma**-self.visible.bias_power
 
 
 def _is_one(gain: float | Tensor) -> bool:

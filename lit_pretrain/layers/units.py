@@ -23,9 +23,14 @@ class Units(Part, ABC):
         support: The least and greatest value that a unit can take.
         weight_power: As visible units, they divide the hidden field's weighted sum by σ to this.
         bias_power: Likewise for the hidden bias.
+        binary: Whether every state is 0 or 1, so that a few units' states can be listed.
+        has_likelihood: Whether `sample` draws from the very distribution that `log_partition` and
+            `energy` describe. Visible units then define `log_probability`.
     """
 
     support = (-math.inf, math.inf)
+    binary = False
+    has_likelihood = False
     weight_power = 0
     bias_power = 0
 
@@ -54,6 +59,18 @@ class Units(Part, ABC):
         """What each visible unit adds on its own. Its only term in both is −bias·state / σ²."""
         return (state / 2 - bias) * state
 
+    def log_probability(self, state: Tensor, field: Tensor) -> Tensor:
+        """Of each visible unit's state, or the logarithm of its density."""
+        raise NotImplementedError(f"{type(self).__name__} units have no likelihood.")
+
+    def field_for(self, mean: Tensor) -> Tensor:
+        """A field that gives about this mean."""
+        return mean
+
+    def allows(self, state: Tensor) -> Tensor:
+        """Which of a batch of binary states the units can be in."""
+        return state.new_ones(len(state), dtype=torch.bool)
+
     def stuck(self, mean: Tensor) -> Tensor:
         """Where a unit is switched off or saturated, and so passes no gradient."""
         return torch.zeros_like(mean, dtype=torch.bool)
@@ -70,9 +87,13 @@ class Bernoulli(Units):
     """Binary units, on with probability sigmoid(field)."""
 
     support = (0.0, 1.0)
+    binary = has_likelihood = True
 
     def mean(self, field: Tensor) -> Tensor:
         return field.sigmoid()
+
+    def field_for(self, mean: Tensor) -> Tensor:
+        return mean.logit(eps=1e-3)
 
     def sample_around(self, mean: Tensor, noise: Noise) -> Tensor:
         return noise.uniform(mean).lt_(mean)
@@ -82,6 +103,9 @@ class Bernoulli(Units):
 
     def energy(self, state: Tensor, bias: Tensor) -> Tensor:
         return -bias * state
+
+    def log_probability(self, state: Tensor, field: Tensor) -> Tensor:
+        return state * field - self.log_partition(field)
 
     def stuck(self, mean: Tensor) -> Tensor:
         return (mean < 1e-4) | (mean > 1 - 1e-4)
@@ -133,6 +157,8 @@ class Gaussian(Units):
             the whole energy by σ² (Eq. 20), which makes score matching an autoencoder.
     """
 
+    has_likelihood = True
+
     def __init__(
         self,
         sigma: float = 1.0,
@@ -167,6 +193,10 @@ class Gaussian(Units):
     def energy(self, state: Tensor, bias: Tensor) -> Tensor:
         unscaled = (state - bias).square() / 2 if self.centred else super().energy(state, bias)
         return unscaled / self.sigma**2
+
+    def log_probability(self, state: Tensor, field: Tensor) -> Tensor:
+        variance = torch.as_tensor(self.sigma, dtype=field.dtype) ** 2
+        return -((state - field).square() / variance + (2 * math.pi * variance).log()) / 2
 
     def complaint(self, low: float, high: float, scale: float) -> str | None:
         if scale > LARGEST_SCALE * max(self.initial_sigma, 1.0):

@@ -30,6 +30,7 @@ class LayerPlan:
         l2: Adds l2·w²/2, likewise.
         inputs: Whether it trains on the `means` of the layer below, or on `samples`.
         init: Its starting weights. By default normal, with a deviation of 0.01.
+        visible_bias: Whether it starts at `zero`, or where the units have the means of the `data`.
         patches: Has a convolutional layer train on patches of its input, without padding.
     """
 
@@ -46,6 +47,7 @@ class LayerPlan:
     inputs: Literal["means", "samples"] = "means"
     init: Init | None = None
     patches: Patches | None = None
+    visible_bias: Literal["zero", "data"] = "zero"
 
     def __post_init__(self) -> None:
         require(

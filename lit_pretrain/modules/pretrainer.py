@@ -1,5 +1,6 @@
 """Greedy layer-wise pretraining, in one `fit`."""
 
+import copy
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -58,7 +59,11 @@ class Pretrainer(Stage):
         super().__init__(patterns, preprocessing, pretrained, refit_preprocessing, split)
         self.automatic_optimization = False
         self.plans, self.cache_bytes = dict(layers), cache_bytes
-        self.rule_of = {name: plan.rule or ContrastiveDivergence() for name, plan in layers.items()}
+        self.rule_of: dict[str, Rule] = {}
+        for name, plan in layers.items():
+            rule = plan.rule or ContrastiveDivergence()
+            # Layers that are given one rule mustn't share its chains or its parameters.
+            self.rule_of[name] = copy.deepcopy(rule) if rule in self.rule_of.values() else rule
         self.rules = nn.ModuleList(self.rule_of.values())
         self._set_timetable({name: plan.epochs for name, plan in layers.items()})
         self.layer_name = ""
@@ -85,9 +90,9 @@ class Pretrainer(Stage):
     def adapt(self, network: Network, feed: Feed, noise: Noise) -> None:
         for name, layer in network.layers.items():
             require(
-                len(self.feeds) == 1 or _takes_replicas(layer, self.rule_of[name]),
+                len(self.feeds) == 1 or self.rule_of[name].takes_replicas(layer),
                 f"Layer {name} can't be pretrained in replicas, which need dense layers, "
-                "contrastive divergence and a fixed sigma. Train one network at a time.",
+                "plain contrastive divergence and a fixed sigma. Train one network at a time.",
             )
             require(
                 layer.visible.describe() == self.plans[name].layer.visible.describe(),
@@ -161,8 +166,12 @@ class Pretrainer(Stage):
     def sample(self, network: Network, feed: Feed) -> Tensor:
         """This rank's share of some of the input that the current layer trains on."""
         shared = feed.sample(self.training_split)
-        own = shared[self.ranks.index % len(shared) :: self.ranks.count]
-        inputs = network.input_to(self.layer_name, own)
+        return self.layer_input(network, shared[self.ranks.index % len(shared) :: self.ranks.count])
+
+    @torch.no_grad()
+    def layer_input(self, network: Network, raw: Tensor) -> Tensor:
+        """What the current layer meets of raw input: the same at every call."""
+        inputs = network.input_to(self.layer_name, raw)
         patches = self.plans[self.layer_name].patches
         return inputs if patches is None else replace(patches, count=1)(inputs, Noise(0))
 
@@ -191,6 +200,10 @@ class Pretrainer(Stage):
         )
         if depth:
             self.inspect(self._unsuitable_input)
+        if self.plans[name].visible_bias == "data":
+            for member, feed in zip(self.members, self.feeds, strict=True):
+                shared = self.layer_input(member, feed.sample(self.training_split))
+                member.layers[name].match_means(shared)
 
     @torch.no_grad()
     def _inputs(self, served: Tensor, noise: Noise) -> Tensor:
@@ -199,7 +212,7 @@ class Pretrainer(Stage):
         if plan.patches is not None:
             means = plan.patches(means, noise)
         if plan.inputs == "samples":
-            return self.network.layers[self._name_below].hidden.sample_around(means, noise)
+            return self.network.layers[self._name_below].sample_outputs(means, noise)
         return means
 
     def _descend(self, layer: RBM, rule: GradientRule, visible: Tensor, step: int) -> None:
@@ -294,11 +307,6 @@ class Pretrainer(Stage):
                 f"Layer {upper}'s {type(takes).__name__} visible units can't model the output of "
                 f"{lower}'s {type(gives).__name__} hidden units. Use the same kind for both.",
             )
-
-
-def _takes_replicas(layer: RBM, rule: Rule) -> bool:
-    fixed_sigma = not isinstance(layer.visible.sigma, Tensor)
-    return isinstance(layer, Dense) and isinstance(rule, ContrastiveDivergence) and fixed_sigma
 
 
 @contextmanager

@@ -30,6 +30,10 @@ class Rule(nn.Module):
     def build(self, layer: RBM) -> None:
         """Called once the layer's shapes are known: the place to create parameters."""
 
+    def takes_replicas(self, layer: RBM) -> bool:
+        """Whether it can train this layer with a leading replica axis."""
+        return False
+
 
 class GradientRule(Rule):
     """Trains in small steps. Define `loss`, or else `gradients`.

@@ -26,7 +26,7 @@ REPLICABLE = frozenset({
     "Reinitialisation", "MomentumRamp", "MaxNorm", "SGD", "Adam", "AdamW",
 })  # fmt: skip
 # Each would give the replicas something that they can't share.
-PER_REPLICA_SETTINGS = ("learn_sigma", "patience", "batch_norm")
+PER_REPLICA_SETTINGS = ("learn_sigma", "patience", "batch_norm", "centred", "sparsity")
 
 Chain = list[Node]
 """Stages that run one after another in memory. Only the last is stored."""

@@ -12,9 +12,20 @@ import lit_pretrain
 from lit_pretrain.callbacks import MomentumRamp, Reinitialisation, Rollback
 from lit_pretrain.callbacks.resume_point import ResumePoint
 from lit_pretrain.errors import RunError, Stopped
-from lit_pretrain.layers import Dense, Gaussian, Standardisation
+from lit_pretrain.layers import (
+    Convolutional,
+    Dense,
+    Gaussian,
+    ProbabilisticMaxPooling,
+    Standardisation,
+)
 from lit_pretrain.modules import Augmentation, LayerPlan, LinearProbe, Pretrainer
-from lit_pretrain.rules import DenoisingScoreMatching, MarginalisedDenoising
+from lit_pretrain.rules import (
+    DenoisingScoreMatching,
+    MarginalisedDenoising,
+    PersistentContrastiveDivergence,
+    Sparsity,
+)
 
 
 class Crash(Exception):
@@ -78,6 +89,19 @@ def test_pretraining_resumes_within_and_between_layers(resumes_exactly, epoch, m
         return Pretrainer(layers, [Standardisation()]), MomentumRamp(epochs=2)
 
     assert resumes_exactly(make, epoch, max_steps=max_steps)
+
+
+@pytest.mark.parametrize("epoch", [1, 3])
+def test_persistent_chains_and_running_means_resume(resumes_exactly, epoch):
+    def make():
+        layers = {
+            "conv1": Convolutional(8, 3, pool=2, hidden=ProbabilisticMaxPooling()),
+            "h2": Dense(5),
+        }
+        rule = PersistentContrastiveDivergence(chains=70, centred=True, sparsity=Sparsity(0.1))
+        return [Pretrainer({name: LayerPlan(layer, rule, 2) for name, layer in layers.items()})]
+
+    assert resumes_exactly(make, epoch)
 
 
 @pytest.mark.parametrize("rollback", [{"unit": "batch"}, {"patience": 2}, {"restore": False}])

@@ -116,3 +116,14 @@ def test_real_mnist_reads_as_torchvision_reads_it(real_data):
     assert torch.equal(data.split("test").inputs()[:, 0], theirs.data / 255)
     assert torch.equal(data.split("test").labels, theirs.targets)
     assert data.split("train").labels.bincount()[5] == 4506
+
+
+def test_binarised_pixels_are_drawn_once_with_their_brightness_as_the_chance(real_data):
+    grey = MNIST(real_data, download=False).split("test").inputs()
+    torch.manual_seed(5)
+    binary = MNIST(real_data, download=False, binarised=True, split_seed=7).split("test").inputs()
+    assert binary.unique().tolist() == [0, 1]
+    assert not binary[grey == 0].any() and binary[grey == 1].all()
+    dim = (grey > 0) & (grey < 0.5)
+    assert abs(binary[dim].mean() - grey[dim].mean()) < 0.002
+    assert binary.sum() == 1_038_673  # The published likelihoods are of this very draw.

@@ -117,3 +117,11 @@ def test_haavistos_maps_go_from_28_to_10_to_8(built):
 def test_impossible_geometry_is_refused(changes, shape, message):
     with pytest.raises(ConfigError, match=message):
         Convolutional(**{"filters": 2, "kernel": 3} | changes).build(shape)
+
+
+@pytest.mark.parametrize(("stride", "expected"), [(2, [1, 1, 3, 3, 0]), (1, [1, 2, 4, 6, 7])])
+def test_unpooling_spreads_each_output_over_its_window(stride, expected):
+    layer = Convolutional(1, 1, pool=(1, 2), pool_stride=(1, stride))
+    layer.build((1, 1, 5))
+    outputs = torch.tensor([1.0, 3, 5, 7])[: layer.output_shape[2]].view(1, 1, 1, -1)
+    assert layer.unpool(outputs).flatten().tolist() == expected

@@ -5,7 +5,7 @@ import torch
 from torch.testing import assert_close
 
 from lit_pretrain.errors import ConfigError
-from lit_pretrain.layers import ContrastNormalisation, Standardisation, ZCAWhitening
+from lit_pretrain.layers import Binarisation, ContrastNormalisation, Standardisation, ZCAWhitening
 
 every_step = pytest.mark.parametrize("kind", [Standardisation, ContrastNormalisation, ZCAWhitening])
 
@@ -45,6 +45,11 @@ def test_a_constant_column_is_only_centred(dtype):
     step = fitted(Standardisation(), table)
     assert not step(table)[:, 0].any()
     assert_close(step(table + 2)[:, 0], torch.full((40,), 2, dtype=dtype))
+
+
+def test_binarisation_keeps_only_what_is_above_the_threshold_and_leaves_nan_to_be_found():
+    found = Binarisation()(torch.tensor([0, 127 / 255, 0.5, 128 / 255, 1, torch.nan]))
+    assert found[:5].tolist() == [0, 0, 0, 1, 1] and found[5].isnan()
 
 
 def test_a_large_offset_does_not_swallow_the_variance():

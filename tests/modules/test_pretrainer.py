@@ -235,3 +235,15 @@ def test_a_layer_that_is_off_for_every_input_is_dead(toy, train):
     plan = LayerPlan(Dense(4, hidden=NoisyReLU()), Still(), init=Init(scale=0))
     with pytest.raises(TrainingError, match="Layer h1 is dead"):
         train(Pretrainer({"h1": plan}), toy())
+
+
+def test_a_fresh_visible_bias_can_start_at_the_means_of_its_input(pretrainer, toy, train):
+    plan = {"visible_bias": "data", "lr": 1e-9}
+    network = train(pretrainer(plan), toy()).network
+    for name, layer in network.layers.items():
+        means = network.input_to(name, toy().split("unlabelled").inputs()).flatten(1).mean(0)
+        torch.testing.assert_close(layer.visible_bias.sigmoid(), means, atol=1e-3, rtol=0)
+    network.layers["h1"].visible_bias.data.fill_(3)
+    further = pretrainer(plan)
+    further.start_from(network)
+    assert (train(further, toy()).network.layers["h1"].visible_bias - 3).abs().max() < 1e-5

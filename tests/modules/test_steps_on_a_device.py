@@ -5,9 +5,21 @@ import torch
 from pytorch_lightning import Callback
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from lit_pretrain.layers import Convolutional, Gaussian, NoisyReLU, PatchWhitening
+from lit_pretrain.layers import (
+    Convolutional,
+    Dense,
+    Gaussian,
+    NoisyReLU,
+    PatchWhitening,
+    ProbabilisticMaxPooling,
+)
 from lit_pretrain.modules import Augmentation, FineTuner, LayerPlan, Patches, Pretrainer
-from lit_pretrain.rules import ContrastiveDivergence, DenoisingScoreMatching
+from lit_pretrain.rules import (
+    ContrastiveDivergence,
+    DenoisingScoreMatching,
+    PersistentContrastiveDivergence,
+    Sparsity,
+)
 
 READS_BACK = ("_local_scalar_dense", "nonzero", "masked_select", "unique", "is_nonzero", "equal")
 
@@ -21,6 +33,12 @@ def pretraining():
         "conv2": LayerPlan(top, ContrastiveDivergence(dropout=0.1), schedule="linear", l1=0.1),
     }
     return Pretrainer(plans, [PatchWhitening(3)])
+
+
+def generative():
+    rule = PersistentContrastiveDivergence(centred=True, sparsity=Sparsity(0.1))
+    bottom = Convolutional(8, 3, pool=2, hidden=ProbabilisticMaxPooling())
+    return Pretrainer({"conv1": LayerPlan(bottom, rule), "h2": LayerPlan(Dense(4), rule)})
 
 
 def fine_tuning():
@@ -49,14 +67,14 @@ class Operators(TorchDispatchMode, Callback):
         self.__exit__(None, None, None)
 
 
-@pytest.mark.parametrize("make", [pretraining, fine_tuning])
+@pytest.mark.parametrize("make", [pretraining, generative, fine_tuning])
 def test_a_step_reads_no_value_back(make, train, toy):
     operators = Operators()
     train(make(), toy(), operators)
     assert "bmm" in operators.names and not operators.names & set(READS_BACK)
 
 
-@pytest.mark.parametrize("make", [pretraining, fine_tuning])
+@pytest.mark.parametrize("make", [pretraining, generative, fine_tuning])
 def test_mixed_precision_learns_nearly_the_same_single_precision_weights(make, train, toy):
     exact, mixed = (
         train(make(), toy(), precision=precision).network for precision in ("32-true", "bf16-mixed")

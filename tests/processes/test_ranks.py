@@ -12,7 +12,8 @@ from lit_pretrain.errors import ConfigError
 from lit_pretrain.ranks import check_strategy
 from lit_pretrain.runs.files import read_json
 
-CASES = ["cd", "dsm", "msda", "example", "chains", "fine-tuner", "batch norm", "probe"]
+CASES = ["cd", "dsm", "msda", "example", "sparse pooling", "fine-tuner", "batch norm", "probe"]
+WITH_CHAINS = {"chains": "chain", "pcd": "chains"}
 TWO = "--trainer.devices=2", "--trainer.strategy=ddp"
 
 
@@ -24,21 +25,22 @@ def ranks(launch, tmp_path_factory):
     return [torch.load(folder / f"rank{rank}.pt") for rank in range(2)]
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", [*CASES, *WITH_CHAINS])
 def test_ranks_draw_their_own_noise_and_end_with_identical_weights(ranks, case):
     first, second = ranks
     assert_close(first[case], second[case], rtol=0, atol=0)
     assert not torch.equal(first[case, "noise"], second[case, "noise"])
 
 
-@pytest.mark.parametrize("case", [case for case in CASES if case != "chains"])
+@pytest.mark.parametrize("case", CASES)
 def test_with_fixed_noise_they_match_one_process_on_the_joined_batches(ranks, case):
     alone = import_module("jobs").weights(case, 1, 47, fixed=True)
     assert_close(ranks[0][case, "fixed"], alone.state_dict(), rtol=1e-7, atol=1e-9)
 
 
-def test_each_rank_keeps_its_own_chains(ranks):
-    assert not torch.equal(*(rank["chains", "state"]["chain"] for rank in ranks))
+@pytest.mark.parametrize(("case", "key"), WITH_CHAINS.items())
+def test_each_rank_keeps_its_own_chains(ranks, case, key):
+    assert not torch.equal(*(rank[case, "state"][key] for rank in ranks))
 
 
 def test_an_example_too_few_to_share_joins_the_batch_before(ranks):
@@ -93,7 +95,10 @@ def test_a_preempted_slurm_job_saves_and_when_requeued_resumes_its_own_folder(
 ):
     pretrain_config["model"]["init_args"]["layers"]["h2"] |= {
         "epochs": 25,
-        "rule": "denoising_autoencoder.DenoisingAutoencoder",
+        "rule": [
+            "denoising_autoencoder.DenoisingAutoencoder",
+            {"class_path": "PersistentContrastiveDivergence", "init_args": {"centred": True}},
+        ][signalled],
     }
 
     def start(*flags):

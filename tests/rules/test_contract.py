@@ -10,13 +10,23 @@ from hypothesis import strategies as st
 from torch.testing import assert_close
 
 from lit_pretrain.errors import ConfigError
-from lit_pretrain.layers import Bernoulli, Convolutional, Dense, Gaussian, Init, NoisyReLU
+from lit_pretrain.layers import (
+    Bernoulli,
+    Convolutional,
+    Dense,
+    Gaussian,
+    Init,
+    NoisyReLU,
+    ProbabilisticMaxPooling,
+)
 from lit_pretrain.noise import Noise
 from lit_pretrain.rules import (
     ClosedFormRule,
     ContrastiveDivergence,
     DenoisingScoreMatching,
     MarginalisedDenoising,
+    PersistentContrastiveDivergence,
+    Sparsity,
 )
 from lit_pretrain.testing import check_contract
 
@@ -28,23 +38,29 @@ VISIBLE = HIDDEN | {
 RULES = {
     "cd": ContrastiveDivergence(),
     "gibbs": ContrastiveDivergence(2, "sample", dropout=0.1),
+    "pcd": PersistentContrastiveDivergence(chains=3, centred=True),
+    "sparse": ContrastiveDivergence(1, "sample", centred=True, sparsity=Sparsity(0.1)),
     "dsm": DenoisingScoreMatching(dropout=0.1),
     "msda": MarginalisedDenoising(),
 }
 COMBINATIONS = list(itertools.product(VISIBLE, HIDDEN, ["dense", "convolutional"], RULES))
+COMBINATIONS += itertools.product(VISIBLE, ["pooling"], ["convolutional"], RULES)
 
 
 def is_valid(visible, hidden, connectivity, rule):
     return {
         "cd": visible != "learned",
         "gibbs": True,
+        "pcd": True,
+        "sparse": hidden != "gaussian",
         "dsm": visible not in ("bernoulli", "relu"),
         "msda": connectivity == "dense" and visible not in ("narrow", "learned"),
     }[rule]
 
 
 def make_layer(visible, hidden, connectivity):
-    units = {"visible": VISIBLE[visible].fresh(), "hidden": HIDDEN[hidden].fresh()}
+    outputs = ProbabilisticMaxPooling() if hidden == "pooling" else HIDDEN[hidden].fresh()
+    units = {"visible": VISIBLE[visible].fresh(), "hidden": outputs}
     if connectivity == "dense":
         return Dense(**units)
     return Convolutional(4, (2, 3), stride=(2, 1), padding="same", pool=2, **units)
@@ -52,7 +68,7 @@ def make_layer(visible, hidden, connectivity):
 
 @torch.no_grad()
 def after_one_update(untrained, rule, inputs, seed):
-    layer = copy.deepcopy(untrained)
+    layer, rule = copy.deepcopy((untrained, rule))
     visible = layer.as_visible(inputs)
     if isinstance(rule, ClosedFormRule):
         rule.solve(layer, rule.accumulate(layer, visible))
@@ -123,7 +139,7 @@ def test_an_invalid_combination_is_refused_before_shapes_are_known(
     visible, hidden, connectivity, rule
 ):
     layer = make_layer(visible, hidden, connectivity)
-    with pytest.raises(ConfigError, match=r"sigma|Gaussian visible|dense layer"):
+    with pytest.raises(ConfigError, match=r"sigma|Gaussian visible|dense layer|can be off"):
         RULES[rule].check(layer)
 
 

@@ -15,12 +15,14 @@ from safetensors import safe_open
 
 from lit_pretrain import runs
 from lit_pretrain.layers import (
+    Binarisation,
     Convolutional,
     Dense,
     Init,
     Network,
     NoisyReLU,
     PatchWhitening,
+    ProbabilisticMaxPooling,
     Standardisation,
 )
 from lit_pretrain.layers.input_format import Column, InputFormat
@@ -41,8 +43,9 @@ def convolutional():
     layers = {
         "conv1": Convolutional(16, 4, padding="same", pool=2, hidden=NoisyReLU()),
         "conv2": Convolutional(16, 5, padding="full", pool=2, pooling="average"),
+        "conv3": Convolutional(4, 2, pool=2, hidden=ProbabilisticMaxPooling()),
     }
-    steps = [Standardisation(per_channel=True), PatchWhitening(3)]
+    steps = [Binarisation(), Standardisation(per_channel=True), PatchWhitening(3)]
     return Network.for_format(InputFormat((3, 9, 12), "bytes"), layers, steps), torch.rand(
         70, 3, 9, 12
     )

@@ -13,11 +13,31 @@ from own_parts import Chained
 from pytorch_lightning import Callback, Trainer
 
 from lit_pretrain import FineTuner, LayerPlan, LinearProbe, Pretrainer, cli, training
-from lit_pretrain.callbacks import MaxNorm, MomentumRamp, OnlineProbe, Reinitialisation, Rollback
-from lit_pretrain.layers import Convolutional, Dense, Gaussian, NoisyReLU, Standardisation
+from lit_pretrain.callbacks import (
+    MaxNorm,
+    MomentumRamp,
+    Monitor,
+    OnlineProbe,
+    Reinitialisation,
+    Rollback,
+)
+from lit_pretrain.layers import (
+    Convolutional,
+    Dense,
+    Gaussian,
+    NoisyReLU,
+    ProbabilisticMaxPooling,
+    Standardisation,
+)
 from lit_pretrain.modules import Augmentation
 from lit_pretrain.noise import Noise
-from lit_pretrain.rules import ContrastiveDivergence, DenoisingScoreMatching, MarginalisedDenoising
+from lit_pretrain.rules import (
+    ContrastiveDivergence,
+    DenoisingScoreMatching,
+    MarginalisedDenoising,
+    PersistentContrastiveDivergence,
+    Sparsity,
+)
 
 
 def start(work, arguments, environment, folder, log):
@@ -46,7 +66,7 @@ def command(*arguments):
 def pretrainer(layer, rule):
     plans = {"h1": LayerPlan(layer, rule, epochs=2), "h2": LayerPlan(Dense(3), epochs=2)}
     steps = [Standardisation()] if isinstance(layer.visible, Gaussian) else []
-    return Pretrainer(plans, steps), [MomentumRamp(), MaxNorm(0.5), OnlineProbe()]
+    return Pretrainer(plans, steps), [MomentumRamp(), MaxNorm(0.5), OnlineProbe(), Monitor()]
 
 
 def classifier(kind, **settings):
@@ -62,6 +82,11 @@ CASES = {
     "msda": lambda: pretrainer(Dense(visible=Gaussian()), MarginalisedDenoising()),
     "example": lambda: pretrainer(Dense(6), DenoisingAutoencoder()),
     "chains": lambda: pretrainer(Dense(6), Chained()),
+    "pcd": lambda: pretrainer(Dense(6), PersistentContrastiveDivergence(2, centred=True)),
+    "sparse pooling": lambda: pretrainer(
+        Convolutional(8, 3, pool=2, hidden=ProbabilisticMaxPooling()),
+        ContrastiveDivergence(sparsity=Sparsity(0.1)),
+    ),
     "fine-tuner": lambda: classifier(FineTuner, dropout=0.1, augmentation=Augmentation(shift=0.1)),
     "batch norm": lambda: classifier(FineTuner, batch_norm=True),
     "probe": lambda: classifier(LinearProbe),

@@ -1,0 +1,112 @@
+"""`sample` and `likelihood`: a pretrained run as a model of its data."""
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from torch import Tensor
+
+from lit_pretrain import pictures
+from lit_pretrain.errors import RunError, require
+from lit_pretrain.generative import Likelihood, sample
+from lit_pretrain.generative.annealing import Estimate
+from lit_pretrain.generative.stack import irreversible_steps
+from lit_pretrain.layers import Network
+from lit_pretrain.layers.part import format_shape
+from lit_pretrain.runs import folder
+from lit_pretrain.runs.files import read_json, replacing, write_bytes, write_json
+
+MOST_SAMPLES = 10_000
+LIKELIHOOD_KEYS = re.compile(r"log_partition|(val|test)_log_likelihood")
+
+
+def write_samples(network: Network, to: Path, count: int, **settings: Any) -> str:
+    """A grid as .png, or the values as .npy. Returns what the user should know of them."""
+    suffix, shape, steps = to.suffix.lower(), network.input_shape, irreversible_steps(network)
+    require(suffix in (".png", ".npy"), f"{to} must end in .png for a picture, or .npy for values.")
+    require(count <= MOST_SAMPLES, f"--count is at most {MOST_SAMPLES:,}. Python takes any.")
+    if suffix == ".npy":
+        values = sample(network, count, **settings).float().cpu().numpy()
+        with replacing(to) as partial, partial.open("wb") as file:
+            np.save(file, values)
+        return ""
+    require(
+        len(shape) == 3 and shape[0] in (1, 3),
+        f"The model's input, {format_shape(shape)}, is no grey or colour image. Use --to FILE.npy.",
+    )
+    images = sample(network, count, raw=not steps, **settings).float().cpu()
+    low, high = (float(bound) for bound in images.aminmax())
+    remarks = f" They are as the layers see images: {steps} can't be undone." if steps else ""
+    if steps or low < 0 or high > 1:
+        images = (images - low) / (high - low + 1e-12)
+        remarks += f" Black is {low:.3g} and white {high:.3g}."
+    write_bytes(to, pictures.png(pictures.grid(images, math.ceil(math.sqrt(count)))))
+    return remarks
+
+
+def own_inputs(
+    run: Path, network: Network, split: Literal["val", "test"], flags: Sequence[str]
+) -> Iterator[Tensor]:
+    """A split of the data that the run's config names."""
+    from jsonargparse import Namespace  # These bring Lightning, which nothing else here needs.
+
+    from lit_pretrain.datamodules.feed import Feed
+    from lit_pretrain.parsing import stage_parser
+
+    if not (run / folder.CONFIG).is_file():
+        raise RunError(f"{run} is no run folder with a {folder.CONFIG}. Give --data PATH.")
+    parser = stage_parser("likelihood")
+    settings = parser.read([f"--config={run / folder.CONFIG}", *flags])
+    data = parser.build(Namespace(data=settings.data)).data
+    feed = Feed(data)
+    feed.conform_to(network)
+    data.prepare_data()
+    data.setup("fit" if split == "val" else "test")
+    require(feed.has(split), f"The run's data has no {split} examples. Give --data PATH.")
+    yield from feed.inputs(split)
+
+
+def describe(found: Likelihood, network: Network, subject: str) -> str:
+    """Each ± is a standard error."""
+    (bottom, *upper), steps = network.layers, irreversible_steps(network)
+    sampling = Estimate.mean(found.unnormalised)
+    lines = [f"Log-likelihood of {len(found.unnormalised):,} {subject}, in nats per example:"]
+    if found.reverse is None:
+        lines.append(f"  exact        {found.mean:.2f}    log Z {found.log_partition.value:.2f}")
+    else:
+        for name, log_z, leaning in (
+            ("AIS", found.log_partition, "high"),
+            ("reverse AIS", found.reverse, "low"),
+        ):
+            lines.append(
+                f"  {name:13}{sampling.value - log_z.value:.2f} ± {log_z.stderr:.2f}    "
+                f"log Z {log_z.value:.2f}    tends to be too {leaning}"
+            )
+        lines.append("± is the chains' standard error. More --temperatures narrow the gap.")
+    lines.append(f"The choice of examples adds a standard error of {sampling.stderr:.2f}.")
+    if found.binarised:
+        lines.append("Values between 0 and 1 were drawn as 0 or 1, once, with a fixed seed.")
+    if steps:
+        lines.append(f"It is that of the data after {steps}, which can't be undone.")
+    if upper:
+        lines.append(f"It is that of layer {bottom} alone, without {', '.join(upper)}.")
+    return "\n".join(lines)
+
+
+def record(found: Likelihood, run: Path, split: str) -> None:
+    """In place of all earlier likelihoods, which belong to another estimate of log Z."""
+    path = run / folder.METRICS
+    earlier = read_json(path) if path.exists() else {}
+    figures = {"log_partition": found.log_partition.value, f"{split}_log_likelihood": found.mean}
+    if found.reverse is not None and found.reverse_mean is not None:
+        figures |= {
+            "log_partition_stderr": found.log_partition.stderr,
+            "log_partition_reverse": found.reverse.value,
+            "log_partition_reverse_stderr": found.reverse.stderr,
+            f"{split}_log_likelihood_reverse": found.reverse_mean,
+        }
+    kept = {name: value for name, value in earlier.items() if not LIKELIHOOD_KEYS.match(name)}
+    write_json(path, kept | {name: round(value, 4) for name, value in figures.items()})

@@ -1,0 +1,153 @@
+"""The log-likelihood of data under a network's bottom RBM."""
+
+import copy
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from lit_pretrain.errors import DataError, require
+from lit_pretrain.generative import annealing, exact
+from lit_pretrain.generative.annealing import Estimate, Path
+from lit_pretrain.generative.stack import bottom_rbm, irreversible_steps
+from lit_pretrain.layers import RBM, Network
+from lit_pretrain.noise import Noise
+
+CHAINS, TEMPERATURES = 100, 10_000
+
+
+@dataclass(frozen=True)
+class Likelihood:
+    """In nats.
+
+    Attributes:
+        unnormalised: Each example's log-likelihood, plus log Z.
+        log_partition: log Z, exactly or by AIS.
+        reverse: log Z by reverse AIS, unless it is exact.
+        binarised: Whether the data had values between 0 and 1, which were drawn as 0 or 1.
+    """
+
+    unnormalised: Tensor
+    log_partition: Estimate
+    reverse: Estimate | None
+    binarised: bool
+
+    @property
+    def per_example(self) -> Tensor:
+        return self.unnormalised - self.log_partition.value
+
+    @property
+    def mean(self) -> float:
+        """Exact, or AIS's, which tends to be too high."""
+        return float(self.per_example.mean())
+
+    @property
+    def reverse_mean(self) -> float | None:
+        """Reverse AIS's, which tends to be too low."""
+        return float(self.unnormalised.mean()) - self.reverse.value if self.reverse else None
+
+
+@torch.no_grad()
+def likelihood(
+    network: Network,
+    inputs: Tensor | Iterable[Tensor],
+    chains: int = CHAINS,
+    temperatures: int = TEMPERATURES,
+    estimate: bool = False,
+    seed: int = 0,
+    progress: bool = False,
+) -> Likelihood:
+    """Of raw input under the bottom layer: exact if one side is small, otherwise by AIS.
+
+    A density is in the data's own scale, unless the preprocessing can't be undone.
+
+    Args:
+        network: A model that was only pretrained.
+        inputs: One batch, or several.
+        chains: Of each direction of AIS.
+        temperatures: The steps of each chain.
+        estimate: Whether to use AIS even where the exact figure is in reach.
+        seed: Of the chains. Grey values are drawn alike under every seed.
+        progress: Whether to show a bar in a terminal.
+    """
+    require(chains >= 2 and temperatures >= 1, "AIS takes 2 chains and 1 temperature, or more.")
+    layer = bottom_rbm(network)
+    check_units(next(iter(network.layers)), layer)
+    precise, noise = copy.deepcopy(layer).double(), Noise(seed)
+    batches = [inputs] if isinstance(inputs, Tensor) else inputs
+    data = _Survey(precise, _visible(network, layer, batches), chains, noise.fork("starts"))
+    unnormalised = data.log_weights + _log_stretch(network)
+
+    # Gaussians on both sides may have no finite Z, which only the exact way notices.
+    must_check = not (layer.visible.binary or layer.hidden.binary)
+    known = exact.log_partition(precise) if must_check or not estimate else None
+    if known is not None and not estimate:
+        return Likelihood(unnormalised, Estimate(known), None, data.binarised)
+    # Starting from the data's means leaves the chains least far to go.
+    path = Path(layer, layer.visible.field_for(data.means).to(layer.weight))
+    side = exact.Enumeration.of(precise)
+    starts = (side.sample(chains, noise.fork("exact")) if side else data.starts).to(layer.weight)
+    return Likelihood(
+        unnormalised,
+        annealing.forward(path, chains, temperatures, noise.fork("forward"), progress),
+        annealing.reverse(path, starts, bool(side), temperatures, noise.fork("back"), progress),
+        data.binarised,
+    )
+
+
+def check_units(name: str, layer: RBM) -> None:
+    for side, units in ("visible", layer.visible), ("hidden", layer.hidden):
+        require(
+            units.has_likelihood,
+            f"Layer {name} has no likelihood: its {type(units).__name__} {side} units are sampled "
+            "by an approximation that no energy describes. Use Bernoulli or Gaussian units.",
+        )
+
+
+class _Survey:
+    """All that is needed of the data, from one pass."""
+
+    def __init__(self, layer: RBM, batches: Iterable[Tensor], chains: int, noise: Noise) -> None:
+        self.binarised, log_weights, sums = False, [], torch.zeros(())
+        kept: list[Tensor] = []
+        keys, greys = [], torch.Generator().manual_seed(0)
+        for index, batch in enumerate(batches):
+            visible = batch.double()
+            if layer.visible.binary:
+                self.binarised |= bool(((visible != 0) & (visible != 1)).any())
+                draws = torch.rand(visible.shape, dtype=visible.dtype, generator=greys)
+                visible = (draws.to(visible.device) < visible).double()
+            log_weights.append(-layer.free_energy(visible).cpu())
+            sums = sums + visible.sum(0, keepdim=True)
+            # The examples with the least random keys are a fair draw from all batches.
+            keys.append(noise.at(index).uniform(log_weights[-1]))
+            chosen = torch.cat(keys).argsort()[:chains]
+            keys, kept = [torch.cat(keys)[chosen]], [torch.cat([*kept, visible])[chosen]]
+        if not log_weights:
+            raise DataError("There are no examples to give a likelihood of.")
+        self.log_weights = torch.cat(log_weights)
+        self.means = sums / len(self.log_weights)
+        self.starts = kept[0][torch.arange(chains) % len(kept[0])]
+
+
+def _visible(network: Network, layer: RBM, batches: Iterable[Tensor]) -> Iterator[Tensor]:
+    least, most = layer.visible.support
+    for batch in batches:
+        network.check_input(batch)
+        for part in batch.split(max(exact.VALUES_AT_ONCE // math.prod(layer.input_shape), 1)):
+            visible = layer.as_visible(network.preprocess(part))
+            if not (visible.isfinite() & (visible >= least) & (visible <= most)).all():
+                raise DataError(
+                    f"The data has values that {type(layer.visible).__name__} units can't take: "
+                    f"it spans {visible.min():.4g} to {visible.max():.4g}."
+                )
+            if len(visible):
+                yield visible
+
+
+def _log_stretch(network: Network) -> float:
+    if irreversible_steps(network) or bottom_rbm(network).visible.binary:
+        return 0.0
+    return sum(step.log_stretch() for step in network.preprocessing_steps)

@@ -1,0 +1,77 @@
+"""What a model makes of given examples. Each function takes and returns raw input."""
+
+import torch
+from torch import Tensor
+
+from lit_pretrain.errors import DataError, require
+from lit_pretrain.generative import stack
+from lit_pretrain.layers import Network
+from lit_pretrain.layers.part import format_shape
+from lit_pretrain.noise import Noise
+
+
+@torch.no_grad()
+def reconstruct(network: Network, inputs: Tensor, layer: str | None = None) -> Tensor:
+    """One noise-free pass up to the named layer, by default the top one, and down again."""
+    *lower, top = stack.rbms(network, layer)
+    state = _prepared(network, inputs)
+    for rbm in lower:
+        state = rbm(state)
+    state = top.reconstruct(top.as_visible(state))
+    for rbm in reversed(lower):
+        state = rbm.visible_mean(rbm.unpool(stack.as_outputs(rbm, state)))
+    return stack.as_data(network, state)
+
+
+def denoise(network: Network, noisy: Tensor) -> Tensor:
+    """The bottom layer's reconstruction. A deeper pass, or a second, loses more than it mends."""
+    return reconstruct(network, noisy, next(iter(network.layers), None))
+
+
+@torch.no_grad()
+def fill_in(
+    network: Network, inputs: Tensor, missing: Tensor, steps: int = 200, seed: int = 0
+) -> Tensor:
+    """The input, with each missing value replaced by its mean under the bottom layer.
+
+    Args:
+        network: A model that was only pretrained.
+        inputs: What they hold in the missing places has no effect, and may be NaN.
+        missing: Booleans, which broadcast to the inputs.
+        steps: Of a Gibbs chain that holds the known values fixed. Its second half is averaged.
+        seed: Of the chain.
+    """
+    require(steps >= 1, f"Filling in takes 1 step or more, not {steps}.")
+    layer, noise = stack.bottom_rbm(network), Noise(seed)
+    sizes = zip(missing.shape[::-1], inputs.shape[::-1], strict=False)
+    fits = missing.ndim <= inputs.ndim and all(size in (1, wanted) for size, wanted in sizes)
+    if missing.dtype != torch.bool or not fits:
+        raise DataError(
+            f"missing must be booleans that broadcast to {format_shape(inputs.shape)}, not "
+            f"{format_shape(missing.shape)} of {missing.dtype}."
+        )
+    _prepared(network, known := inputs.masked_fill(missing.to(inputs.device), 0))
+    known, missing = known.to(layer.weight), missing.to(layer.weight.device)
+
+    def with_known(visible: Tensor) -> Tensor:
+        raw = stack.as_raw(network, visible).where(missing, known)
+        return layer.as_visible(network.preprocess(raw))
+
+    visible = layer.visible.mean(stack.zeros(layer, len(inputs)) + layer.visible_bias)
+    total = torch.zeros_like(visible)
+    for step in range(steps):
+        field = layer.visible_field(layer.sample_hidden(with_known(visible), noise))
+        visible = layer.visible.sample(field, noise)
+        if step >= steps // 2:
+            total += layer.visible.mean(field)
+    means = total / (steps - steps // 2)
+    stack.check_bounded(network, layer, means)
+    return stack.as_data(network, means).where(missing, known)
+
+
+def _prepared(network: Network, inputs: Tensor) -> Tensor:
+    stack.require_reversible(network)
+    network.check_input(inputs)
+    if not inputs.isfinite().all():
+        raise DataError("The input holds NaN or infinite values. Mark them as missing, in fill_in.")
+    return network.preprocess(inputs)

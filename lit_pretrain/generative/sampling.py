@@ -1,0 +1,53 @@
+"""New examples from a deep belief network."""
+
+import torch
+from torch import Tensor
+
+from lit_pretrain.errors import require
+from lit_pretrain.generative import stack
+from lit_pretrain.layers import RBM, Network
+from lit_pretrain.noise import Noise
+
+STEPS = 2000
+
+
+@torch.no_grad()
+def sample(
+    network: Network,
+    count: int = 100,
+    steps: int = STEPS,
+    layer: str | None = None,
+    seed: int = 0,
+    raw: bool = True,
+) -> Tensor:
+    """Gibbs sampling in the top layer, then a pass down the stack: (count, *input_shape).
+
+    Each example has its own chain, and is the mean of the visible units in the last draw.
+
+    Args:
+        network: A model that was only pretrained.
+        count: How many examples.
+        steps: Of each chain.
+        layer: The one to sample in. By default, the top one.
+        seed: Another gives other examples.
+        raw: Whether to undo the preprocessing, which gives the data's own scale.
+    """
+    require(count >= 1 and steps >= 1, "Sampling takes a count and steps of 1 or more.")
+    layers, noise = stack.rbms(network, layer), Noise(seed)
+    if raw:
+        stack.require_reversible(network)
+    hidden = _equilibrium(layers[-1], count, steps, noise)
+    stack.check_bounded(network, layers[-1], layers[-1].visible_mean(hidden))
+    for above, below in zip(layers[:0:-1], layers[-2::-1], strict=True):
+        outputs = stack.as_outputs(below, above.sample_visible(hidden, noise))
+        hidden = below.hidden_behind(outputs, noise)
+    visible = layers[0].visible_mean(hidden)
+    return stack.as_data(network, visible) if raw else visible.reshape(-1, *layers[0].input_shape)
+
+
+def _equilibrium(layer: RBM, count: int, steps: int, noise: Noise) -> Tensor:
+    """The hidden states of chains that start from the visible biases alone."""
+    visible = layer.visible.sample(stack.zeros(layer, count) + layer.visible_bias, noise)
+    for _ in range(steps):
+        visible = layer.sample_visible(layer.sample_hidden(visible, noise), noise)
+    return layer.sample_hidden(visible, noise)

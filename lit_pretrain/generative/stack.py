@@ -1,0 +1,80 @@
+"""A network's layers as RBMs, and the way back through its preprocessing."""
+
+from torch import Tensor
+
+from lit_pretrain.errors import require
+from lit_pretrain.layers import RBM, Network
+from lit_pretrain.layers.units import LARGEST_SCALE
+
+
+def rbms(network: Network, top: str | None = None) -> list[RBM]:
+    """From the bottom up to the named layer, or all. Refuses any that is no model of its input."""
+    require(
+        network.head is None,
+        "This model was trained on labels, and has dropped what its layers need to model the data. "
+        "Give the run that only pretrained.",
+    )
+    names = list(network.layers)
+    require(top in (None, *names), f"No layer is named {top}. The network has {', '.join(names)}.")
+    names = names if top is None else names[: names.index(top) + 1]
+    for name in names:
+        require(
+            network.layers[name].visible_bias.any(),
+            f"Layer {name} wasn't trained as an RBM, so it is no model of its input: its visible "
+            "biases are all zero, as marginalised denoising leaves them.",
+        )
+    return [network.layers[name] for name in names]
+
+
+def bottom_rbm(network: Network) -> RBM:
+    return rbms(network, next(iter(network.layers), None))[0]
+
+
+def check_bounded(network: Network, layer: RBM, visible: Tensor) -> None:
+    """Refuse the end of a Gibbs chain that lies far outside any input that the layer trains on."""
+    name = next(name for name, other in network.layers.items() if other is layer)
+    scale = visible.flatten(1).square().mean(1).sqrt().max()
+    require(
+        scale <= LARGEST_SCALE * max(float(layer.visible.sigma), 1.0),
+        f"The Gibbs chains of layer {name} grow without bound, which is common where no side is "
+        "binary. Train it with Bernoulli hidden units.",
+    )
+
+
+def irreversible_steps(network: Network) -> str:
+    """The names of the preprocessing that can't be undone, if there is any."""
+    steps = network.preprocessing_steps
+    return " and ".join(type(step).__name__ for step in steps if not step.reversible)
+
+
+def require_reversible(network: Network) -> None:
+    steps = irreversible_steps(network)
+    require(not steps, f"The model's {steps} can't be undone, so it can't give data like its own.")
+
+
+def as_raw(network: Network, visible: Tensor) -> Tensor:
+    """The bottom layer's visible states, in the data's own shape and scale."""
+    state = visible.reshape(len(visible), *bottom_shape(network))
+    for step in reversed(network.preprocessing_steps):
+        state = step.undo(state)
+    return state
+
+
+def as_data(network: Network, visible: Tensor) -> Tensor:
+    """Like `as_raw`, with pixels kept within [0, 1]."""
+    raw = as_raw(network, visible)
+    return (raw.clamp(0, 1) if network.input_format.are_pixels else raw).contiguous()
+
+
+def bottom_shape(network: Network) -> tuple[int, ...]:
+    return next(iter(network.layers.values())).input_shape
+
+
+def as_outputs(layer: RBM, visible_above: Tensor) -> Tensor:
+    """A dense layer above has flattened them."""
+    return visible_above.reshape(len(visible_above), *layer.output_shape)
+
+
+def zeros(layer: RBM, count: int) -> Tensor:
+    """A batch of visible states."""
+    return layer.as_visible(layer.weight.new_zeros(count, *layer.input_shape))

@@ -1,0 +1,43 @@
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from lit_pretrain.errors import require
+from lit_pretrain.layers import RBM, ProbabilisticMaxPooling
+
+
+@dataclass(frozen=True)
+class Sparsity:
+    """Moves each hidden bias until its unit's mean activation is the target (Lee et al., 2009).
+
+    Args:
+        target: The mean over examples, and over a filter's positions before pooling.
+        cost: The bias's gradient gains cost × (the batch's mean − target).
+    """
+
+    target: float
+    cost: float = 1.0
+
+    def __post_init__(self) -> None:
+        require(self.target > 0 and self.cost > 0, "Sparsity needs a target and a cost above 0.")
+
+    def check(self, layer: RBM) -> None:
+        units = layer.hidden
+        least, most = units.support
+        require(least == 0, f"sparsity needs units that can be off, unlike {type(units).__name__}.")
+        if isinstance(units, ProbabilisticMaxPooling):
+            most /= math.prod(units.window)
+        require(self.target < most, f"its units' sparsity target must be below {most:.3g}.")
+
+    @torch.no_grad()
+    def start(self, layer: RBM) -> None:
+        """Put fresh binary units near the target. The fall from one half would ruin the weights."""
+        if layer.hidden.binary and not layer.hidden_bias.any():
+            layer.hidden_bias.fill_(math.log(self.target / (1 - self.target)))
+            layer.hidden_bias.div_(layer.gains()[1])
+
+    def gradient(self, layer: RBM, hidden: Tensor) -> Tensor:
+        """By the hidden bias, given a batch's hidden means."""
+        return self.cost * (layer.average(hidden) - self.target)
