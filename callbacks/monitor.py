@@ -1,5 +1,6 @@
 import math
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 
 import torch
 from pytorch_lightning import Callback, LightningModule, Trainer
@@ -8,14 +9,13 @@ from torch.nn import functional as F
 
 from lit_pretrain.callbacks.needs import needs
 from lit_pretrain.datamodules import Split
-from lit_pretrain.errors import require
+from lit_pretrain.errors import DataError, require
 from lit_pretrain.layers import RBM
 from lit_pretrain.modules import Pretrainer
 from lit_pretrain.noise import Noise
 from lit_pretrain.rules import GradientRule
 
 FLIPS = 8
-MOST_VALUES = 2**21
 
 
 class Monitor(Callback):
@@ -29,20 +29,22 @@ class Monitor(Callback):
 
     Args:
         every: The fewest steps between looks, which come at the ends of epochs and of a layer.
-        examples: How many of each split the gap is taken over, or fewer if they are large.
+        batches: Of each split, for the gap. A batch is 256 examples, or fewer if they are large.
     """
 
-    def __init__(self, every: int = 200, examples: int = 2000) -> None:
-        require(every >= 1 and examples >= 1, "Monitor's counts start at 1.")
-        self.every, self.examples = every, examples
+    def __init__(self, every: int = 200, batches: int = 8) -> None:
+        require(every >= 1 and batches >= 1, "Monitor's counts start at 1.")
+        self.every, self.batches = every, batches
 
     def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         stage = self._stage = needs(self, Pretrainer, pl_module)
         # A source has no validation set: the target's would only show how the domains differ.
-        compares = stage.training_split not in ("source", "mixed") and stage.feeds[0].has("val")
+        self._val: list[Tensor] = []
         with torch.random.fork_rng(devices=[]):  # A user's loader may draw from it.
-            self._train = self._first(stage.training_split)
-            self._val = self._first("val") if compares else []
+            self._train = self._batches(stage.training_split)
+            if stage.training_split not in ("source", "mixed"):
+                with suppress(DataError):  # It has none.
+                    self._val = self._batches("val")
 
     @torch.no_grad()
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
@@ -69,11 +71,10 @@ class Monitor(Callback):
             val, train = (_free_energy(layer, visible, raw) for raw in (self._val, self._train))
             yield "free_energy_gap", val - train
 
-    def _first(self, split: Split) -> list[Tensor]:
-        """In batches of an eighth, since the first batch is passed through the layer many times."""
+    def _batches(self, split: Split) -> list[Tensor]:
         feed = self._stage.feeds[0]
-        count = min(self.examples, max(MOST_VALUES // math.prod(feed.shape(split)), 16))
-        return list(feed.sample(split, count).split(math.ceil(count / FLIPS)))
+        size = feed.sample_size(split)
+        return list(feed.draw(split, self.batches * size)[0].split(size))
 
 
 def pseudo_likelihood(layer: RBM, means: Tensor, noise: Noise, flips: int = FLIPS) -> Tensor:

@@ -1,4 +1,3 @@
-from itertools import islice
 from typing import Any
 
 import torch
@@ -61,9 +60,7 @@ class OnlineProbe(Callback):
         self.history = list(state_dict["history"])
 
     def _labelled(self, split: Split) -> tuple[Tensor, Tensor]:
-        batches = self._stage.feeds[0].batches(split)
-        pairs = (pair for inputs, labels in batches for pair in zip(inputs, labels, strict=True))
-        inputs, labels = map(torch.stack, zip(*islice(pairs, self.examples), strict=True))
+        inputs, labels = self._stage.feeds[0].draw(split, self.examples)
         require(labels.min() >= 0, f"OnlineProbe needs labels, and the {split} split has none.")
         return inputs, labels.long().cpu()
 

@@ -2,15 +2,18 @@
 
 import math
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 import torch
 from pytorch_lightning import LightningDataModule
 from pytorch_lightning.utilities.model_helpers import is_overridden
 from torch import Tensor
+from torch.utils.data import DataLoader
 
 from lit_pretrain.datamodules.base import DataModule, Replicas, Split
 from lit_pretrain.datamodules.examples import MOST_EVALUATED_VALUES
+from lit_pretrain.datamodules.loader import permutation
 from lit_pretrain.errors import DataError, require
 from lit_pretrain.layers import Network
 from lit_pretrain.layers.input_format import InputFormat
@@ -79,7 +82,11 @@ class Feed:
             split in ("unlabelled", "train", "val", "test"),
             f"The {split} split needs a subclass of lit_pretrain.datamodules.DataModule.",
         )
-        return map(unpack, getattr(self.data, _hook(split))())
+        served = getattr(self.data, _hook(split))()
+        several = isinstance(served, list | tuple) and all(
+            isinstance(s, DataLoader) for s in served
+        )
+        return map(unpack, chain(*served) if several else served)
 
     def inputs(self, split: Split) -> Iterator[Tensor]:
         return (inputs for inputs, _ in self.batches(split))
@@ -95,15 +102,28 @@ class Feed:
             return (inputs for inputs, _ in self.data.split(split).spread(ENOUGH_VALUES).batches())
         return self.inputs(split)
 
-    def sample(self, split: Split, count: int | None = None) -> Tensor:
-        """The first inputs of a split. By default 256, or fewer if they are large."""
-        count = count or max(16, min(256, MOST_EVALUATED_VALUES // math.prod(self.shape(split))))
-        taken: list[Tensor] = []
-        for inputs in self.inputs(split):
-            taken.append(inputs)
-            if sum(map(len, taken)) >= count:
+    def draw(self, split: Split, count: int) -> tuple[Tensor, Tensor]:
+        """Some inputs and labels, the same at every call. A split may be sorted by class."""
+        if isinstance(self.data, DataModule) and self.has(split):
+            examples = self.data.split(split)
+            drawn = examples[permutation(len(examples), "draw")[:count]]
+            return drawn.inputs(), drawn.labels
+        taken = []  # Of a foreign loader, only the start is within reach.
+        for batch in self.batches(split):
+            taken.append(batch)
+            if sum(len(inputs) for inputs, _ in taken) >= count:
                 break
-        return torch.cat(taken)[:count]
+        if not taken:
+            raise DataError(f"{type(self.data).__name__} has no {split} examples.")
+        inputs, labels = (torch.cat(parts)[:count] for parts in zip(*taken, strict=True))
+        return inputs, labels
+
+    def sample_size(self, split: Split) -> int:
+        return max(16, min(256, MOST_EVALUATED_VALUES // math.prod(self.shape(split))))
+
+    def sample(self, split: Split) -> Tensor:
+        """One batch of drawn inputs."""
+        return self.draw(split, self.sample_size(split))[0]
 
 
 def feeds_of(data: LightningDataModule) -> list[Feed]:

@@ -92,8 +92,6 @@ def _print_run(run: "Run") -> None:
 
 
 def _score(command: str, split: Literal["val", "test"], arguments: list[str]) -> None:
-    from jsonargparse import Namespace
-
     from lit_pretrain.parsing import config_option, stage_parser
     from lit_pretrain.runs import load
     from lit_pretrain.training import evaluate
@@ -105,10 +103,7 @@ def _score(command: str, split: Literal["val", "test"], arguments: list[str]) ->
     run = settings.ckpt_path or settings.out or (config.is_file() and beside_config)
     if not run:
         raise ConfigError(f"Name a finished run: lit-pretrain {command} --config RUN/config.yaml")
-    network, data = load(run), parser.build(Namespace(data=settings.data)).data
-    if split == "val":  # In lightning-bolts' convention, only this makes the validation set.
-        data.prepare_data()
-        data.setup("fit")
+    network, data = load(run), parser.data_as_in_fit(settings)
     scores = evaluate(network, data, split, settings.trainer.accelerator)
     if not scores:
         raise ConfigError(f"{type(data).__name__} has no {split} examples.")
@@ -163,19 +158,21 @@ def _sample(arguments: list[str]) -> None:
     parser.add_argument("--seed", type=int, default=0, help="Another gives other examples.")
     options = parser.parse_args(arguments)
     settings = {name: vars(options)[name] for name in ("count", "steps", "layer", "seed")}
-    remarks = write_samples(_model(options), options.to, **settings)
+    remarks = write_samples(_model(options), options.to, progress=True, **settings)
     print(f"Wrote {options.count:,} sample{'s' * (options.count != 1)} to {options.to}.{remarks}")
 
 
 def _likelihood(arguments: list[str]) -> None:
     from lit_pretrain import generation
     from lit_pretrain.generative.likelihoods import CHAINS, TEMPERATURES, likelihood
+    from lit_pretrain.inputs import Options
     from lit_pretrain.prediction import read_inputs
 
     parser = _run_parser("likelihood")
     data = parser.add_mutually_exclusive_group()
     data.add_argument("--split", choices=["test", "val"], default="test", help="Of the run's data.")
     data.add_argument("--data", type=Path, help="Other images, array or table. Nothing is saved.")
+    parser.add_argument("--decimal", choices=[".", ","], help="The decimal mark of --data's table.")
     parser.add_argument("--data.root", dest="root", help="Where the run's data set is now.")
     parser.add_argument("--chains", type=int, default=CHAINS, help="By default %(default)s.")
     parser.add_argument("--temperatures", type=int, default=TEMPERATURES, help="%(default)s.")
@@ -184,7 +181,8 @@ def _likelihood(arguments: list[str]) -> None:
     options = parser.parse_args(arguments)
     network, run = _model(options), options.run.expanduser()
     if options.data:
-        inputs, subject = read_inputs(network, options.data.expanduser()), "examples"
+        reading = Options(decimal=options.decimal)
+        inputs, subject = read_inputs(network, options.data.expanduser(), reading), "examples"
     else:
         flags = [f"--import={module}" for module in options.imports]
         flags += [f"--data.root={options.root}"] if options.root else []

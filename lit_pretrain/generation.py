@@ -10,11 +10,11 @@ import numpy as np
 from torch import Tensor
 
 from lit_pretrain import pictures
-from lit_pretrain.errors import RunError, require
+from lit_pretrain.errors import ConfigError, RunError, require
 from lit_pretrain.generative import Likelihood, sample
 from lit_pretrain.generative.annealing import Estimate
-from lit_pretrain.generative.stack import irreversible_steps
-from lit_pretrain.layers import Network
+from lit_pretrain.generative.stack import irreversible_steps, require_reversible
+from lit_pretrain.layers import Binarisation, Network, Preprocessing
 from lit_pretrain.layers.part import format_shape
 from lit_pretrain.runs import folder
 from lit_pretrain.runs.files import read_json, replacing, write_bytes, write_json
@@ -33,10 +33,11 @@ def write_samples(network: Network, to: Path, count: int, **settings: Any) -> st
         with replacing(to) as partial, partial.open("wb") as file:
             np.save(file, values)
         return ""
-    require(
-        len(shape) == 3 and shape[0] in (1, 3),
-        f"The model's input, {format_shape(shape)}, is no grey or colour image. Use --to FILE.npy.",
-    )
+    if len(shape) != 3 or shape[0] not in (1, 3):
+        require_reversible(network)
+        raise ConfigError(
+            f"The model's input, {format_shape(shape)}, is no picture. Use --to FILE.npy."
+        )
     images = sample(network, count, raw=not steps, **settings).float().cpu()
     low, high = (float(bound) for bound in images.aminmax())
     remarks = f" They are as the layers see images: {steps} can't be undone." if steps else ""
@@ -51,8 +52,7 @@ def own_inputs(
     run: Path, network: Network, split: Literal["val", "test"], flags: Sequence[str]
 ) -> Iterator[Tensor]:
     """A split of the data that the run's config names."""
-    from jsonargparse import Namespace  # These bring Lightning, which nothing else here needs.
-
+    # These bring Lightning, which nothing else here needs.
     from lit_pretrain.datamodules.feed import Feed
     from lit_pretrain.parsing import stage_parser
 
@@ -60,18 +60,16 @@ def own_inputs(
         raise RunError(f"{run} is no run folder with a {folder.CONFIG}. Give --data PATH.")
     parser = stage_parser("likelihood")
     settings = parser.read([f"--config={run / folder.CONFIG}", *flags])
-    data = parser.build(Namespace(data=settings.data)).data
-    feed = Feed(data)
+    feed = Feed(data := parser.data_as_in_fit(settings))
     feed.conform_to(network)
-    data.prepare_data()
-    data.setup("fit" if split == "val" else "test")
+    data.setup("validate" if split == "val" else "test")
     require(feed.has(split), f"The run's data has no {split} examples. Give --data PATH.")
     yield from feed.inputs(split)
 
 
 def describe(found: Likelihood, network: Network, subject: str) -> str:
     """Each ± is a standard error."""
-    (bottom, *upper), steps = network.layers, irreversible_steps(network)
+    bottom, *upper = network.layers
     sampling = Estimate.mean(found.unnormalised)
     lines = [f"Log-likelihood of {len(found.unnormalised):,} {subject}, in nats per example:"]
     if found.reverse is None:
@@ -89,11 +87,17 @@ def describe(found: Likelihood, network: Network, subject: str) -> str:
     lines.append(f"The choice of examples adds a standard error of {sampling.stderr:.2f}.")
     if found.binarised:
         lines.append("Values between 0 and 1 were drawn as 0 or 1, once, with a fixed seed.")
-    if steps:
-        lines.append(f"It is that of the data after {steps}, which can't be undone.")
+    if found.preprocessed:
+        steps = " and ".join(map(_named, network.preprocessing_steps))
+        lines.append(f"It is that of the data after {steps}.")
     if upper:
         lines.append(f"It is that of layer {bottom} alone, without {', '.join(upper)}.")
     return "\n".join(lines)
+
+
+def _named(step: Preprocessing) -> str:
+    name = type(step).__name__
+    return f"{name} at {step.threshold}" if isinstance(step, Binarisation) else name
 
 
 def record(found: Likelihood, run: Path, split: str) -> None:

@@ -9,7 +9,7 @@ from typing import Any, Self, TypeVar
 
 import yaml
 from jsonargparse import Namespace
-from pytorch_lightning import LightningDataModule, Trainer
+from pytorch_lightning import LightningDataModule, Trainer, seed_everything
 from pytorch_lightning.cli import LightningArgumentParser
 
 from lit_pretrain import callbacks, configs, datamodules, modules, rivals, shorthand, trust  # noqa: F401
@@ -111,6 +111,14 @@ class Parser(LightningArgumentParser):
             parsed = settings if isinstance(settings, Namespace) else self.parse_object(settings)
             built: Namespace = self.instantiate(parsed)
             return built
+
+    def data_as_in_fit(self, settings: Namespace) -> LightningDataModule:
+        """A run's data, with the splits that its seed gave in `fit`."""
+        seed_everything(settings.seed_everything, verbose=False)
+        data: LightningDataModule = self.build(Namespace(data=settings.data)).data
+        data.prepare_data()
+        data.setup("fit")  # In lightning-bolts' convention, only this makes the validation set.
+        return data
 
 
 def stage_parser(command: str = "fit", description: str = "") -> Parser:

@@ -33,6 +33,7 @@ def check_contract(
     network = Network(input_shape, {"h1": layer})
     rule.build(untrained := network.layers["h1"])
     network.to(dtype).reinitialise(["h1"], Init(), Noise(0))
+    rule.start(untrained)
     inputs = Noise(0).uniform(torch.empty(batch, *input_shape, dtype=dtype))
     inputs.view(batch, -1)[:, 0] = 0
     original, global_state = inputs.clone(), torch.get_rng_state()

@@ -1,5 +1,6 @@
 """The `sample` and `likelihood` commands."""
 
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -91,6 +92,20 @@ def test_preprocessing_that_cant_be_undone_is_named(fit, command):
     for arguments in ("sample", "run", "--to=s.png", "--steps=2"), ("likelihood", "run"):
         assert "ContrastNormalisation" in command(*arguments).out
     assert "can't be undone" in command("sample", "run", "--to=s.npy").err
+
+
+def test_a_threshold_is_named(fit, command):
+    fit("--model.preprocessing=[Binarisation]")
+    assert "after Binarisation at 0.5" in command("likelihood", "run").out
+
+
+def test_a_split_that_a_data_module_draws_itself_is_the_one_of_training(command, pretrain_config):
+    pretrain_config |= {"data": {"class_path": "own_data.RandomlySplit"}, "seed_everything": 3}
+    assert command("fit", pretrain_config, "--out=run").status == 0
+    split = sys.modules["own_data"].RandomlySplit.splits
+    for arguments in ("likelihood", "run"), ("test", "--config=run/config.yaml"):
+        assert command(*arguments).status == 0
+    assert len(split) == 3 and split[0] == split[1] == split[2]
 
 
 def test_bad_requests_are_refused_and_write_nothing(fit, command, finetune_config):

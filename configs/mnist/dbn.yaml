@@ -19,7 +19,7 @@ model:
         inputs: samples
         epochs: 30
         lr: 0.1
-        l2: 0.0002
+        l2: 0.0004
 data:
   class_path: MNIST
   init_args: {batch_size: 100}

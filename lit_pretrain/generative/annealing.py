@@ -1,15 +1,15 @@
 """Annealed importance sampling (Neal, 2001; Salakhutdinov and Murray, 2008), in both directions."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import pairwise
 
 import torch
 from torch import Tensor
-from tqdm.auto import tqdm
 
 from lit_pretrain.generative.exact import visible_log_partition
+from lit_pretrain.generative.progress import in_progress
 from lit_pretrain.layers import RBM
 from lit_pretrain.noise import Noise
 
@@ -88,7 +88,7 @@ def schedule(temperatures: int) -> list[float]:
 
 def forward(path: Path, chains: int, temperatures: int, noise: Noise, progress: bool) -> Estimate:
     """AIS's log Z, which tends to be too low."""
-    betas = _shown(schedule(temperatures), "AIS", progress)
+    betas = in_progress(schedule(temperatures), "AIS", progress)
     logs = path.log_weights(path.start(chains, noise), betas, noise)
     return Estimate.log_mean_exp(path.base_log_partition() + logs)
 
@@ -103,11 +103,7 @@ def reverse(
     are averaged, which errs further on the safe side.
     """
     # The first step, at β = 1, mirrors the last of a forward run.
-    betas = _shown([1.0, *reversed(schedule(temperatures))], "Reverse AIS", progress)
+    betas = in_progress([1.0, *reversed(schedule(temperatures))], "Reverse AIS", progress)
     logs = path.log_weights(starts, betas, noise) - path.base_log_partition()
     inverse = Estimate.log_mean_exp(logs) if are_exact else Estimate.mean(logs)
     return Estimate(-inverse.value, inverse.stderr)
-
-
-def _shown(betas: Sequence[float], title: str, progress: bool) -> Iterable[float]:
-    yield from tqdm(betas, title, leave=False, unit="step", disable=None if progress else True)

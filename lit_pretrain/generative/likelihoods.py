@@ -4,6 +4,7 @@ import copy
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -11,8 +12,9 @@ from torch import Tensor
 from lit_pretrain.errors import DataError, require
 from lit_pretrain.generative import annealing, exact
 from lit_pretrain.generative.annealing import Estimate, Path
-from lit_pretrain.generative.stack import bottom_rbm, irreversible_steps
+from lit_pretrain.generative.stack import bottom_rbm
 from lit_pretrain.layers import RBM, Network
+from lit_pretrain.layers.units import SLACK
 from lit_pretrain.noise import Noise
 
 CHAINS, TEMPERATURES = 100, 10_000
@@ -24,15 +26,17 @@ class Likelihood:
 
     Attributes:
         unnormalised: Each example's log-likelihood, plus log Z.
+        binarised: Whether the data had values between 0 and 1, which were drawn as 0 or 1.
+        preprocessed: Whether it is that of the preprocessed data, and not of the raw.
         log_partition: log Z, exactly or by AIS.
         reverse: log Z by reverse AIS, unless it is exact.
-        binarised: Whether the data had values between 0 and 1, which were drawn as 0 or 1.
     """
 
     unnormalised: Tensor
+    binarised: bool
+    preprocessed: bool
     log_partition: Estimate
     reverse: Estimate | None
-    binarised: bool
 
     @property
     def per_example(self) -> Tensor:
@@ -74,30 +78,31 @@ def likelihood(
     """
     require(chains >= 2 and temperatures >= 1, "AIS takes 2 chains and 1 temperature, or more.")
     layer = bottom_rbm(network)
-    check_units(next(iter(network.layers)), layer)
+    _check_units(next(iter(network.layers)), layer)
     precise, noise = copy.deepcopy(layer).double(), Noise(seed)
     batches = [inputs] if isinstance(inputs, Tensor) else inputs
     data = _Survey(precise, _visible(network, layer, batches), chains, noise.fork("starts"))
-    unnormalised = data.log_weights + _log_stretch(network)
+    stretch = _log_stretch(network, layer)
+    of_data = partial(
+        Likelihood, data.log_weights + (stretch or 0), data.binarised, stretch is None
+    )
 
     # Gaussians on both sides may have no finite Z, which only the exact way notices.
     must_check = not (layer.visible.binary or layer.hidden.binary)
     known = exact.log_partition(precise) if must_check or not estimate else None
     if known is not None and not estimate:
-        return Likelihood(unnormalised, Estimate(known), None, data.binarised)
+        return of_data(Estimate(known), None)
     # Starting from the data's means leaves the chains least far to go.
     path = Path(layer, layer.visible.field_for(data.means).to(layer.weight))
     side = exact.Enumeration.of(precise)
     starts = (side.sample(chains, noise.fork("exact")) if side else data.starts).to(layer.weight)
-    return Likelihood(
-        unnormalised,
+    return of_data(
         annealing.forward(path, chains, temperatures, noise.fork("forward"), progress),
         annealing.reverse(path, starts, bool(side), temperatures, noise.fork("back"), progress),
-        data.binarised,
     )
 
 
-def check_units(name: str, layer: RBM) -> None:
+def _check_units(name: str, layer: RBM) -> None:
     for side, units in ("visible", layer.visible), ("hidden", layer.hidden):
         require(
             units.has_likelihood,
@@ -138,16 +143,19 @@ def _visible(network: Network, layer: RBM, batches: Iterable[Tensor]) -> Iterato
         network.check_input(batch)
         for part in batch.split(max(exact.VALUES_AT_ONCE // math.prod(layer.input_shape), 1)):
             visible = layer.as_visible(network.preprocess(part))
-            if not (visible.isfinite() & (visible >= least) & (visible <= most)).all():
+            inside = visible.clamp(least, most)
+            if not ((visible - inside).abs() <= SLACK).all():
                 raise DataError(
                     f"The data has values that {type(layer.visible).__name__} units can't take: "
                     f"it spans {visible.min():.4g} to {visible.max():.4g}."
                 )
             if len(visible):
-                yield visible
+                yield inside
 
 
-def _log_stretch(network: Network) -> float:
-    if irreversible_steps(network) or bottom_rbm(network).visible.binary:
-        return 0.0
-    return sum(step.log_stretch() for step in network.preprocessing_steps)
+def _log_stretch(network: Network, layer: RBM) -> float | None:
+    """What takes a density to the data's own scale, if anything does. A probability has none."""
+    stretches = [step.log_stretch() for step in network.preprocessing_steps]
+    if stretches and (layer.visible.binary or None in stretches):
+        return None
+    return sum(stretch or 0.0 for stretch in stretches)

@@ -52,10 +52,10 @@ def fill_in(
         )
     _prepared(network, known := inputs.masked_fill(missing.to(inputs.device), 0))
     known, missing = known.to(layer.weight), missing.to(layer.weight.device)
+    as_raw = stack.way_back(network)
 
     def with_known(visible: Tensor) -> Tensor:
-        raw = stack.as_raw(network, visible).where(missing, known)
-        return layer.as_visible(network.preprocess(raw))
+        return layer.as_visible(network.preprocess(as_raw(visible).where(missing, known)))
 
     visible = layer.visible.mean(stack.zeros(layer, len(inputs)) + layer.visible_bias)
     total = torch.zeros_like(visible)

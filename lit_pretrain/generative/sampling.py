@@ -1,14 +1,19 @@
 """New examples from a deep belief network."""
 
+from collections.abc import Iterable
+from itertools import pairwise
+
 import torch
 from torch import Tensor
 
 from lit_pretrain.errors import require
 from lit_pretrain.generative import stack
+from lit_pretrain.generative.progress import in_progress
 from lit_pretrain.layers import RBM, Network
 from lit_pretrain.noise import Noise
 
 STEPS = 2000
+STATES_AT_ONCE = 2**21
 
 
 @torch.no_grad()
@@ -19,6 +24,7 @@ def sample(
     layer: str | None = None,
     seed: int = 0,
     raw: bool = True,
+    progress: bool = False,
 ) -> Tensor:
     """Gibbs sampling in the top layer, then a pass down the stack: (count, *input_shape).
 
@@ -31,23 +37,34 @@ def sample(
         layer: The one to sample in. By default, the top one.
         seed: Another gives other examples.
         raw: Whether to undo the preprocessing, which gives the data's own scale.
+        progress: Whether to show a bar in a terminal.
     """
     require(count >= 1 and steps >= 1, "Sampling takes a count and steps of 1 or more.")
     layers, noise = stack.rbms(network, layer), Noise(seed)
     if raw:
         stack.require_reversible(network)
-    hidden = _equilibrium(layers[-1], count, steps, noise)
-    stack.check_bounded(network, layers[-1], layers[-1].visible_mean(hidden))
-    for above, below in zip(layers[:0:-1], layers[-2::-1], strict=True):
-        outputs = stack.as_outputs(below, above.sample_visible(hidden, noise))
-        hidden = below.hidden_behind(outputs, noise)
-    visible = layers[0].visible_mean(hidden)
+    top = layers[-1]
+    at_once = max(STATES_AT_ONCE // top.hidden_field(stack.zeros(top, 1)).numel(), 1)
+    parts = []
+    for done in range(0, count, at_once):
+        shown = in_progress(range(steps), f"Chains {done + 1:,} on", progress)
+        hidden = _equilibrium(top, min(at_once, count - done), shown, noise)
+        stack.check_bounded(network, top, top.visible_mean(hidden))
+        parts.append(_pass_down(layers, hidden, noise))
+    visible = torch.cat(parts)
     return stack.as_data(network, visible) if raw else visible.reshape(-1, *layers[0].input_shape)
 
 
-def _equilibrium(layer: RBM, count: int, steps: int, noise: Noise) -> Tensor:
+def _equilibrium(layer: RBM, count: int, steps: Iterable[int], noise: Noise) -> Tensor:
     """The hidden states of chains that start from the visible biases alone."""
     visible = layer.visible.sample(stack.zeros(layer, count) + layer.visible_bias, noise)
-    for _ in range(steps):
+    for _ in steps:
         visible = layer.sample_visible(layer.sample_hidden(visible, noise), noise)
     return layer.sample_hidden(visible, noise)
+
+
+def _pass_down(layers: list[RBM], hidden: Tensor, noise: Noise) -> Tensor:
+    for above, below in pairwise(reversed(layers)):
+        outputs = stack.as_outputs(below, above.sample_visible(hidden, noise))
+        hidden = below.hidden_behind(outputs, noise)
+    return layers[0].visible_mean(hidden)

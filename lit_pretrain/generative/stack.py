@@ -1,5 +1,7 @@
 """A network's layers as RBMs, and the way back through its preprocessing."""
 
+from collections.abc import Callable
+
 from torch import Tensor
 
 from lit_pretrain.errors import require
@@ -52,22 +54,24 @@ def require_reversible(network: Network) -> None:
     require(not steps, f"The model's {steps} can't be undone, so it can't give data like its own.")
 
 
-def as_raw(network: Network, visible: Tensor) -> Tensor:
-    """The bottom layer's visible states, in the data's own shape and scale."""
-    state = visible.reshape(len(visible), *bottom_shape(network))
-    for step in reversed(network.preprocessing_steps):
-        state = step.undo(state)
-    return state
+def way_back(network: Network) -> Callable[[Tensor], Tensor]:
+    """From the bottom layer's visible states to the data's own shape and scale."""
+    shape = next(iter(network.layers.values())).input_shape
+    inverses = [step.inverse() for step in reversed(network.preprocessing_steps)]
+
+    def as_raw(visible: Tensor) -> Tensor:
+        state = visible.reshape(len(visible), *shape)
+        for inverse in inverses:
+            state = inverse(state)
+        return state
+
+    return as_raw
 
 
 def as_data(network: Network, visible: Tensor) -> Tensor:
-    """Like `as_raw`, with pixels kept within [0, 1]."""
-    raw = as_raw(network, visible)
+    """By `way_back`, with pixels kept within [0, 1]."""
+    raw = way_back(network)(visible)
     return (raw.clamp(0, 1) if network.input_format.are_pixels else raw).contiguous()
-
-
-def bottom_shape(network: Network) -> tuple[int, ...]:
-    return next(iter(network.layers.values())).input_shape
 
 
 def as_outputs(layer: RBM, visible_above: Tensor) -> Tensor:

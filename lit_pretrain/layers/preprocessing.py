@@ -1,7 +1,7 @@
 """Transformations of raw input, fitted on training data and saved with the network."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import torch
 from torch import Tensor
@@ -16,8 +16,7 @@ class Preprocessing(Part):
     """Maps a batch to another, each example on its own.
 
     Attributes:
-        reversible: Whether it defines `undo` and `log_stretch`, so that samples and densities can
-            be given in the data's own scale.
+        reversible: Whether it defines `inverse`, so that samples can have the data's own scale.
     """
 
     shape: Shape
@@ -34,13 +33,13 @@ class Preprocessing(Part):
     def fit(self, batches: Iterable[Tensor]) -> None:
         """Fill the buffers, in one pass over the data."""
 
-    def undo(self, outputs: Tensor) -> Tensor:
-        """Input that gives these outputs."""
+    def inverse(self) -> Callable[[Tensor], Tensor]:
+        """A function from outputs to input that gives them."""
         raise NotImplementedError(f"{type(self).__name__} can't be undone.")
 
-    def log_stretch(self) -> float:
-        """The logarithm of the factor by which it enlarges a volume of input."""
-        raise NotImplementedError(f"{type(self).__name__} can't be undone.")
+    def log_stretch(self) -> float | None:
+        """The logarithm of the factor by which it enlarges any volume of input, if there is one."""
+        return None
 
 
 class Binarisation(Preprocessing):
@@ -61,11 +60,8 @@ class Binarisation(Preprocessing):
         # A NaN stays, for the checks of the input to find.
         return (inputs > self.threshold).to(inputs.dtype).where(inputs == inputs, inputs)
 
-    def undo(self, outputs: Tensor) -> Tensor:
-        return outputs
-
-    def log_stretch(self) -> float:
-        return 0.0
+    def inverse(self) -> Callable[[Tensor], Tensor]:
+        return lambda outputs: outputs
 
 
 class Standardisation(Preprocessing):
@@ -107,8 +103,8 @@ class Standardisation(Preprocessing):
     def forward(self, inputs: Tensor) -> Tensor:
         return (inputs - self.mean).div_(self.deviation)
 
-    def undo(self, outputs: Tensor) -> Tensor:
-        return outputs * self.deviation + self.mean
+    def inverse(self) -> Callable[[Tensor], Tensor]:
+        return lambda outputs: outputs * self.deviation + self.mean
 
     def log_stretch(self) -> float:
         return -float(self.deviation.double().log().sum())
@@ -168,9 +164,9 @@ class ZCAWhitening(Preprocessing):
         matrix = self.matrix.squeeze(1) if self.matrix.ndim == 4 else self.matrix
         return (centred @ matrix).view(inputs.shape)
 
-    def undo(self, outputs: Tensor) -> Tensor:
-        centred: Tensor = torch.linalg.solve(self.matrix, outputs.flatten(1), left=False)
-        return centred.reshape(outputs.shape) + self.mean
+    def inverse(self) -> Callable[[Tensor], Tensor]:
+        colouring = self.matrix.inverse()
+        return lambda outputs: (outputs.flatten(1) @ colouring).reshape(outputs.shape) + self.mean
 
     def log_stretch(self) -> float:
         return float(self.matrix.double().logdet())

@@ -21,6 +21,7 @@ class ProbabilisticMaxPooling(Bernoulli):
     unit on. Rows and columns that are left over form smaller windows, which aren't passed on.
     """
 
+    binary = has_likelihood = True
     window: Pair = 1, 1
 
     def over(self, window: Pair) -> Self:

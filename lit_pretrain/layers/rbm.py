@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 
 import torch
 from torch import Tensor, nn
@@ -231,10 +232,12 @@ class RBM(Part, ABC):
             self.visible.load_state_dict(self.visible.fresh().state_dict())
 
     @torch.no_grad()
-    def match_means(self, inputs: Tensor) -> None:
+    def match_means(self, batches: Iterable[Tensor]) -> None:
         """Set a fresh visible bias so that the weights needn't learn these inputs' means."""
         if not self.visible_bias.any():
-            field = self.visible.field_for(self.average(self.as_visible(inputs)))
+            means = [(len(batch), self.average(self.as_visible(batch))) for batch in batches]
+            total = torch.stack([count * mean for count, mean in means]).sum(0)
+            field = self.visible.field_for(total / sum(count for count, _ in means))
             self.visible_bias.copy_(field.view_as(self.visible_bias))
 
     @torch.no_grad()

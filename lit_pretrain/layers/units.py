@@ -14,6 +14,8 @@ from lit_pretrain.noise import Noise
 
 # Data whose root mean square is this many times the units' own noise overflows them.
 LARGEST_SCALE = 20.0
+# How far rounding may take a value out of its range.
+SLACK = 1e-6
 
 
 class Units(Part, ABC):
@@ -33,6 +35,13 @@ class Units(Part, ABC):
     has_likelihood = False
     weight_power = 0
     bias_power = 0
+
+    def __init_subclass__(cls) -> None:
+        """Units with another distribution than their base's must make their own promises."""
+        super().__init_subclass__()
+        if vars(cls).keys() & {"sample", "sample_around", "log_partition", "energy"}:
+            for promise in {"binary", "has_likelihood"} - vars(cls).keys():
+                setattr(cls, promise, False)
 
     @property
     def sigma(self) -> float | Tensor:
@@ -111,7 +120,7 @@ class Bernoulli(Units):
         return (mean < 1e-4) | (mean > 1 - 1e-4)
 
     def complaint(self, low: float, high: float, scale: float) -> str | None:
-        if low < -1e-6 or high > 1 + 1e-6:
+        if low < -SLACK or high > 1 + SLACK:
             return "input between 0 and 1. Rescale it, or standardise it and use Gaussian units"
         return None
 

@@ -27,6 +27,7 @@ from lit_pretrain.rules.rule import Statistics
 
 # Lightning puts 1000 in place of a missing limit before a module can look.
 UNSET_EPOCHS = (None, -1, 1000)
+BATCHES_FOR_MEANS = 8
 
 
 class Pretrainer(Stage):
@@ -200,10 +201,12 @@ class Pretrainer(Stage):
         )
         if depth:
             self.inspect(self._unsuitable_input)
-        if self.plans[name].visible_bias == "data":
-            for member, feed in zip(self.members, self.feeds, strict=True):
-                shared = self.layer_input(member, feed.sample(self.training_split))
-                member.layers[name].match_means(shared)
+        rule.start(self.layer)
+        for member, feed in zip(self.members, self.feeds, strict=True):
+            if self.plans[name].visible_bias == "data":
+                size = feed.sample_size(self.training_split)
+                batches = feed.draw(self.training_split, BATCHES_FOR_MEANS * size)[0].split(size)
+                member.layers[name].match_means(self.layer_input(member, b) for b in batches)
 
     @torch.no_grad()
     def _inputs(self, served: Tensor, noise: Noise) -> Tensor:

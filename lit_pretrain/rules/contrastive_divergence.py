@@ -51,7 +51,7 @@ class ContrastiveDivergence(GradientRule):
         if self.sparsity:
             self.sparsity.check(layer)
 
-    def build(self, layer: RBM) -> None:
+    def start(self, layer: RBM) -> None:
         if self.sparsity:
             self.sparsity.start(layer)
 

@@ -54,3 +54,4 @@ class MarginalisedDenoising(ClosedFormRule):
         mapping = torch.linalg.solve(noisy_noisy, clean_noisy, left=False)
         layer.weight.copy_(mapping[:, :-1])
         layer.hidden_bias.copy_(mapping[:, -1])
+        layer.visible_bias.zero_()  # It is no RBM now, and this is how `generative` can tell.

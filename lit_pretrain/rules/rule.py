@@ -30,6 +30,9 @@ class Rule(nn.Module):
     def build(self, layer: RBM) -> None:
         """Called once the layer's shapes are known: the place to create parameters."""
 
+    def start(self, layer: RBM) -> None:
+        """Called before the layer's first step, after any reinitialisation, and on resuming."""
+
     def takes_replicas(self, layer: RBM) -> bool:
         """Whether it can train this layer with a leading replica axis."""
         return False

@@ -32,7 +32,7 @@ class DenoisingScoreMatching(GradientRule):
         if self.sparsity:
             self.sparsity.check(layer)
 
-    def build(self, layer: RBM) -> None:
+    def start(self, layer: RBM) -> None:
         if self.sparsity:
             self.sparsity.start(layer)
 

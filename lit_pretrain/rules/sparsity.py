@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from lit_pretrain.errors import require
-from lit_pretrain.layers import RBM, ProbabilisticMaxPooling
+from lit_pretrain.layers import RBM, ProbabilisticMaxPooling, Units
 
 
 @dataclass(frozen=True)
@@ -27,17 +27,21 @@ class Sparsity:
         units = layer.hidden
         least, most = units.support
         require(least == 0, f"sparsity needs units that can be off, unlike {type(units).__name__}.")
-        if isinstance(units, ProbabilisticMaxPooling):
-            most /= math.prod(units.window)
+        most /= _rivals(units)
         require(self.target < most, f"its units' sparsity target must be below {most:.3g}.")
 
     @torch.no_grad()
     def start(self, layer: RBM) -> None:
         """Put fresh binary units near the target. The fall from one half would ruin the weights."""
         if layer.hidden.binary and not layer.hidden_bias.any():
-            layer.hidden_bias.fill_(math.log(self.target / (1 - self.target)))
-            layer.hidden_bias.div_(layer.gains()[1])
+            off = 1 - _rivals(layer.hidden) * self.target
+            layer.hidden_bias.fill_(math.log(self.target / off)).div_(layer.gains()[1])
 
     def gradient(self, layer: RBM, hidden: Tensor) -> Tensor:
         """By the hidden bias, given a batch's hidden means."""
         return self.cost * (layer.average(hidden) - self.target)
+
+
+def _rivals(units: Units) -> int:
+    """How many units share one chance to be on."""
+    return math.prod(units.window) if isinstance(units, ProbabilisticMaxPooling) else 1

@@ -6,7 +6,15 @@ from tiny_rbms import Joint, tiny
 from lit_pretrain import LayerPlan, Pretrainer
 from lit_pretrain.callbacks import Monitor
 from lit_pretrain.callbacks.monitor import pseudo_likelihood, stuck_share
-from lit_pretrain.layers import Convolutional, Dense, Gaussian, NoisyReLU, ProbabilisticMaxPooling
+from lit_pretrain.datamodules import Dataset, Examples
+from lit_pretrain.layers import (
+    Convolutional,
+    Dense,
+    Gaussian,
+    Init,
+    NoisyReLU,
+    ProbabilisticMaxPooling,
+)
 from lit_pretrain.modules import Patches
 from lit_pretrain.noise import Noise
 from lit_pretrain.rules import DenoisingScoreMatching, MarginalisedDenoising
@@ -65,6 +73,26 @@ def test_it_logs_what_has_a_meaning_and_leaves_training_alone(train, toy, same, 
     assert logged(watched).keys() == expected
     assert torch.tensor(list(logged(watched).values())).isfinite().all()
     assert same(watched, train(Pretrainer({"h1": plan}), toy()))
+
+
+def test_data_that_is_sorted_by_class_shows_no_false_gap_and_no_false_means(train, toy):
+    inputs = torch.zeros(6000, 4)
+    inputs[3000:] = 1
+    data, examples = toy(batch_size=6000), Examples(inputs, inputs[:, 0].long())
+    data.dataset = Dataset("ab", examples, examples[::10], examples[:0])
+    stage = Pretrainer({"h1": LayerPlan(Dense(3), init=Init(scale=3), visible_bias="data")})
+    first, last = train(stage, data, Monitor()).layer.free_energy(inputs[[0, -1]]).tolist()
+    assert abs(logged(stage)["free_energy_gap"]) < 0.05 * abs(first - last)
+    assert stage.layer.visible_bias.abs().max() < 0.1
+
+
+@pytest.mark.parametrize("loaders", [0, 1, 2])
+def test_a_foreign_module_may_have_any_number_of_validation_loaders(train, own_data, loaders):
+    data = own_data.BoltsStyle()
+    one = data.val_dataloader
+    data.val_dataloader = lambda: [one()] * loaders
+    stage = train(Pretrainer({"h1": LayerPlan(Dense(4))}), data, Monitor())
+    assert ("free_energy_gap" in logged(stage)) == bool(loaders)
 
 
 def test_without_validation_data_there_is_no_gap(train, toy):

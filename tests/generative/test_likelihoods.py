@@ -11,6 +11,7 @@ from lit_pretrain.errors import ConfigError, DataError
 from lit_pretrain.generative import exact, likelihood
 from lit_pretrain.generative.annealing import Estimate
 from lit_pretrain.layers import (
+    Bernoulli,
     Binarisation,
     ContrastNormalisation,
     Dense,
@@ -124,8 +125,25 @@ def test_a_layer_without_a_likelihood_says_so(layer, message, estimate):
         likelihood(random_network((4,), layer), torch.rand(2, 4), estimate=estimate)
 
 
+def test_units_with_a_distribution_of_their_own_inherit_no_likelihood():
+    class Spins(Bernoulli):
+        def log_partition(self, field):
+            return field.cosh().log()
+
+    with pytest.raises(ConfigError, match="Spins hidden"):
+        likelihood(random_network((4,), Dense(3, hidden=Spins())), torch.rand(2, 4))
+
+
+def test_rounding_past_one_is_allowed_as_in_training():
+    network = tiny("dense")
+    assert (
+        likelihood(network, torch.full((1, 4), 1 + 2e-7)).mean
+        == likelihood(network, torch.ones(1, 4)).mean
+    )
+
+
 def test_a_layer_that_is_no_rbm_is_refused(train, toy, classifier):
-    msda = Pretrainer({"h1": LayerPlan(Dense(), MarginalisedDenoising())})
+    msda = Pretrainer({"h1": LayerPlan(Dense(), MarginalisedDenoising(), visible_bias="data")})
     for stage, message in (msda, "wasn't trained as an RBM"), (classifier(), "trained on labels"):
         with pytest.raises(ConfigError, match=message):
             likelihood(train(stage, toy()).network, torch.rand(2, 1, 6, 6))

@@ -1,6 +1,8 @@
 import pytest
+import torch
 
 from lit_pretrain import LayerPlan, Pretrainer
+from lit_pretrain.callbacks import Reinitialisation
 from lit_pretrain.errors import ConfigError
 from lit_pretrain.layers import Convolutional, Dense, Gaussian, ProbabilisticMaxPooling
 from lit_pretrain.rules import (
@@ -43,3 +45,11 @@ def test_each_units_mean_activation_reaches_the_target(train, toy, layer, rule, 
 def test_a_target_out_of_reach_is_refused(layer, target, message):
     with pytest.raises(ConfigError, match=message):
         Pretrainer({"h1": LayerPlan(layer, ContrastiveDivergence(sparsity=Sparsity(target)))})
+
+
+@pytest.mark.parametrize("layer", [Dense(4), POOLED])
+def test_fresh_units_start_at_the_target_even_after_a_reinitialisation(train, toy, layer):
+    plan = LayerPlan(layer, ContrastiveDivergence(sparsity=Sparsity(0.2)), lr=1e-9)
+    layer = train(Pretrainer({"h1": plan}), toy(), Reinitialisation(["h1"])).layer
+    blank = layer.as_visible(torch.zeros(1, 1, 6, 6))
+    assert layer.hidden_mean(blank).mean().item() == pytest.approx(0.2, abs=1e-4)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import torch
 from pytorch_lightning import LightningDataModule
-from torch.utils.data import DataLoader, TensorDataset
+from torch.utils.data import DataLoader, TensorDataset, random_split
 
 from lit_pretrain.datamodules import DataModule, Dataset, Examples
 
@@ -79,3 +79,20 @@ class Reshuffled(Toy):
     def load(self):
         data = super().load()
         return replace(data, test=data.test[torch.tensor(random.sample(range(30), 30))])
+
+
+class RandomlySplit(LightningDataModule):
+    """Draws its split from torch's own generator, and notes each that it has drawn."""
+
+    dims, num_classes, splits = (1, 6, 6), 3, []
+
+    def setup(self, stage):
+        if stage == "fit":
+            self.own, self.held = random_split(TensorDataset(*blobs(60, 1)), [50, 10])
+            self.splits.append(self.held.indices)
+
+    def train_dataloader(self):
+        return DataLoader(self.own, batch_size=20)
+
+    def test_dataloader(self):
+        return DataLoader(self.held, batch_size=20)
