@@ -3,28 +3,21 @@ model:
   class_path: Pretrainer
   init_args:
     layers:
-      conv1:
+      conv1: &sparse
         layer:
           class_path: Convolutional
           init_args: {filters: 48, kernel: 9, pool: 2, hidden: ProbabilisticMaxPooling}
-        rule:
-          class_path: ContrastiveDivergence
-          init_args: {sparsity: {target: 0.01, cost: 10}}
+        rule: {class_path: ContrastiveDivergence, init_args: {sparsity: {target: 0.01, cost: 3}}}
         visible_bias: data
         optimizer: adam
-        lr: 0.02
+        lr: 0.03
         schedule: linear
       conv2:
+        <<: *sparse
         layer:
           class_path: Convolutional
           init_args: {filters: 48, kernel: 7, padding: full, pool: 2, hidden: ProbabilisticMaxPooling}
-        rule:
-          class_path: ContrastiveDivergence
-          init_args: {sparsity: {target: 0.01, cost: 10}}
-        visible_bias: data
-        optimizer: adam
-        lr: 0.02
-        schedule: linear
+        lr: 0.005
 data:
   class_path: MNIST
   init_args: {batch_size: 16}

@@ -82,8 +82,8 @@ class Path:
 
 
 def schedule(temperatures: int) -> list[float]:
-    """β from 0 to 1, in steps that shrink as the chains slow down."""
-    return [1 - (1 - index / temperatures) ** 1.5 for index in range(temperatures + 1)]
+    """β from 0 to 1. A trained RBM's chains mix slowly only near 1, so most steps are there."""
+    return [1 - (1 - index / temperatures) ** 3 for index in range(temperatures + 1)]
 
 
 def forward(path: Path, chains: int, temperatures: int, noise: Noise, progress: bool) -> Estimate:
