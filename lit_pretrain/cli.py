@@ -173,9 +173,11 @@ def _likelihood(arguments: list[str]) -> None:
     data.add_argument("--split", choices=["test", "val"], default="test", help="Of the run's data.")
     data.add_argument("--data", type=Path, help="Other images, array or table. Nothing is saved.")
     parser.add_argument("--decimal", choices=[".", ","], help="The decimal mark of --data's table.")
-    parser.add_argument("--data.root", dest="root", help="Where the run's data set is now.")
+    parser.add_argument("--data.root", dest="root", help="Where MNIST or STL-10 is now.")
     parser.add_argument("--chains", type=int, default=CHAINS, help="By default %(default)s.")
-    parser.add_argument("--temperatures", type=int, default=TEMPERATURES, help="%(default)s.")
+    parser.add_argument(
+        "--temperatures", type=int, default=TEMPERATURES, help="By default %(default)s."
+    )
     parser.add_argument("--estimate", action="store_true", help="Use AIS even on a small layer.")
     parser.add_argument("--seed", type=int, default=0, help="Seeds the chains.")
     options = parser.parse_args(arguments)
@@ -208,8 +210,11 @@ def _run_parser(command: str, destination: str | None = None) -> argparse.Argume
 
 
 def _model(options: argparse.Namespace) -> "Network":
-    from lit_pretrain.runs import load
+    from lit_pretrain.runs import folder, load
 
+    if "to" in options:
+        run = options.run.expanduser()
+        folder.protect_data(run if run.is_dir() else run.parent, options.to)
     for module in options.imports:
         import_own(module)
     return load(options.run)

@@ -116,15 +116,19 @@ def _metrics(built: Namespace, out: Path, devices: int | list[int] = 1) -> dict[
     return dict(read_json(out / folder.METRICS))
 
 
+def data_hash(stage: Stage, data: LightningDataModule) -> str:
+    """Of all that the stage reads. A foreign data module's contents can't be known."""
+    if not isinstance(data, DataModule):
+        return identity.hash_of([])
+    splits: tuple[Split, ...] = (stage.training_split, stage.statistics_split(), "val", "test")
+    return identity.hash_of([*(data.split(split).fingerprint for split in splits), *data.classes])
+
+
 def _identify(config: Config, stage: Stage, data: LightningDataModule) -> folder.Identity:
-    fingerprints, parent = [], checkpoint.load(stage.pretrained) if stage.pretrained else None
-    if isinstance(data, DataModule):
-        splits: tuple[Split, ...] = (stage.training_split, stage.statistics_split(), "val", "test")
-        fingerprints = [data.split(split).fingerprint for split in splits]
-        fingerprints += data.classes
+    parent = checkpoint.load(stage.pretrained) if stage.pretrained else None
     return {
         "config": identity.config_hash(config),
-        "data": identity.hash_of(fingerprints),
+        "data": data_hash(stage, data),
         "pretrained weights": digest(*parent.state_dict().values()) if parent else "",
         "code": identity.code_hash(
             [config["model"], config["data"], config["trainer"], parent and parent.describe()]

@@ -1,7 +1,6 @@
 """`sample` and `likelihood`: a pretrained run as a model of its data."""
 
 import math
-import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, Literal
@@ -20,7 +19,6 @@ from lit_pretrain.runs import folder
 from lit_pretrain.runs.files import read_json, replacing, write_bytes, write_json
 
 MOST_SAMPLES = 10_000
-LIKELIHOOD_KEYS = re.compile(r"log_partition|(val|test)_log_likelihood")
 
 
 def write_samples(network: Network, to: Path, count: int, **settings: Any) -> str:
@@ -38,7 +36,7 @@ def write_samples(network: Network, to: Path, count: int, **settings: Any) -> st
         raise ConfigError(
             f"The model's input, {format_shape(shape)}, is no picture. Use --to FILE.npy."
         )
-    images = sample(network, count, raw=not steps, **settings).float().cpu()
+    images = sample(network, count, raw=not steps, means=True, **settings).float().cpu()
     low, high = (float(bound) for bound in images.aminmax())
     remarks = f" They are as the layers see images: {steps} can't be undone." if steps else ""
     if steps or low < 0 or high > 1:
@@ -53,7 +51,10 @@ def own_inputs(
 ) -> Iterator[Tensor]:
     """A split of the data that the run's config names."""
     # These bring Lightning, which nothing else here needs.
+    from jsonargparse import Namespace
+
     from lit_pretrain.datamodules.feed import Feed
+    from lit_pretrain.fitting import data_hash
     from lit_pretrain.parsing import stage_parser
 
     if not (run / folder.CONFIG).is_file():
@@ -61,6 +62,9 @@ def own_inputs(
     parser = stage_parser("likelihood")
     settings = parser.read([f"--config={run / folder.CONFIG}", *flags])
     feed = Feed(data := parser.data_as_in_fit(settings))
+    stage = parser.build(Namespace(model=settings.model)).model
+    if data_hash(stage, data) != folder.stored_identity(run).get("data"):
+        raise RunError(f"The data of {run} has changed since training. Give --data PATH.")
     feed.conform_to(network)
     data.setup("validate" if split == "val" else "test")
     require(feed.has(split), f"The run's data has no {split} examples. Give --data PATH.")
@@ -101,16 +105,20 @@ def _named(step: Preprocessing) -> str:
 
 
 def record(found: Likelihood, run: Path, split: str) -> None:
-    """In place of all earlier likelihoods, which belong to another estimate of log Z."""
+    """In place of the split's earlier figures. log Z is kept with the test figure that used it."""
+    figures = {
+        f"{split}_log_likelihood": found.mean,
+        f"{split}_log_likelihood_reverse": found.reverse_mean,
+    }
+    if split == "test":
+        forward, back = found.log_partition, found.reverse
+        figures |= {
+            "log_partition": forward.value,
+            "log_partition_stderr": forward.stderr if back else None,
+            "log_partition_reverse": back.value if back else None,
+            "log_partition_reverse_stderr": back.stderr if back else None,
+        }
     path = run / folder.METRICS
     earlier = read_json(path) if path.exists() else {}
-    figures = {"log_partition": found.log_partition.value, f"{split}_log_likelihood": found.mean}
-    if found.reverse is not None and found.reverse_mean is not None:
-        figures |= {
-            "log_partition_stderr": found.log_partition.stderr,
-            "log_partition_reverse": found.reverse.value,
-            "log_partition_reverse_stderr": found.reverse.stderr,
-            f"{split}_log_likelihood_reverse": found.reverse_mean,
-        }
-    kept = {name: value for name, value in earlier.items() if not LIKELIHOOD_KEYS.match(name)}
-    write_json(path, kept | {name: round(value, 4) for name, value in figures.items()})
+    kept = {name: value for name, value in earlier.items() if name not in figures}
+    write_json(path, kept | {name: round(x, 4) for name, x in figures.items() if x is not None})

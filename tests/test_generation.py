@@ -39,15 +39,42 @@ def test_likelihood_prints_and_records_the_exact_figure(fit, command, toy):
     assert metrics() == pytest.approx(before | added, abs=1e-4)
 
 
-def test_a_large_layer_gets_both_estimates_in_place_of_earlier_ones(fit, command):
-    fit("--model.layers.h1.layer.size=21")
+def test_each_split_keeps_its_latest_figures_and_no_stale_ones(fit, command):
+    fit()
     before = metrics().keys()
-    assert "reverse AIS" in command("likelihood", "run", *HASTY).out
-    assert command("likelihood", "run", "--split=val", *HASTY).status == 0
-    assert metrics().keys() - before == {
+    assert "reverse AIS" in command("likelihood", "run", "--estimate", *HASTY).out
+    tested = metrics()
+    assert tested.keys() - before == {
         "log_partition", "log_partition_stderr", "log_partition_reverse",
-        "log_partition_reverse_stderr", "val_log_likelihood", "val_log_likelihood_reverse",
+        "log_partition_reverse_stderr", "test_log_likelihood", "test_log_likelihood_reverse",
     }  # fmt: skip
+    command("likelihood", "run", "--split=val")
+    assert metrics().items() > tested.items()
+    command("likelihood", "run")
+    assert metrics().keys() - before == {
+        "log_partition",
+        "test_log_likelihood",
+        "val_log_likelihood",
+    }
+
+
+def test_a_runs_own_files_are_neither_overwritten_nor_scored_once_changed(fit, command, toy):
+    examples = toy().split("train")
+    np.save("x.npy", examples.inputs().numpy())
+    np.save("y.npy", examples.labels.numpy())
+    fit("--data=x.npy", "--label=y.npy")
+    np.save("new.npy", np.load("x.npy"))
+    for arguments in (
+        ("sample", "run", "--to=x.npy"),
+        ("predict", "run", "--data=new.npy", "--to=y.npy"),
+    ):
+        assert "part of the run's data" in command(*arguments).err
+    assert command("likelihood", "run").status == 0
+    recorded = metrics()
+    np.save("x.npy", 1 - np.load("x.npy"))
+    assert (
+        "has changed since training" in command("likelihood", "run").err and metrics() == recorded
+    )
 
 
 def test_other_data_is_scored_but_not_recorded(fit, command, toy):
@@ -76,11 +103,12 @@ def test_a_strangers_config_imports_nothing(fit, command):
 
 
 def test_a_picture_shows_the_samples_in_the_datas_own_scale(fit, command):
-    expected = generative.sample(fit(), 1, 5, seed=3).numpy()
+    model = fit()
+    drawn, expected = (generative.sample(model, 1, 5, seed=3, means=m).numpy() for m in (0, 1))
     for name in ("one.npy", "one.png"):
         result = command("sample", "run", "--to", name, "--count=1", "--steps=5", "--seed=3")
         assert result.out == f"Wrote 1 sample to {name}.\n"
-    np.testing.assert_array_equal(np.load("one.npy"), expected)
+    np.testing.assert_array_equal(np.load("one.npy"), drawn)
     tile = np.asarray(Image.open("one.png"))[2:-2, 2:-2, 0] / 255
     np.testing.assert_allclose(
         tile[:: len(tile) // 6, :: len(tile) // 6], expected[0, 0], atol=3e-3

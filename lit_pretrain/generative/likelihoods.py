@@ -2,17 +2,20 @@
 
 import copy
 import math
+import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from lit_pretrain.errors import DataError, require
 from lit_pretrain.generative import annealing, exact
 from lit_pretrain.generative.annealing import Estimate, Path
-from lit_pretrain.generative.stack import bottom_rbm
+from lit_pretrain.generative.stack import Array, bottom_rbm, checked
 from lit_pretrain.layers import RBM, Network
 from lit_pretrain.layers.units import SLACK
 from lit_pretrain.noise import Noise
@@ -56,7 +59,7 @@ class Likelihood:
 @torch.no_grad()
 def likelihood(
     network: Network,
-    inputs: Tensor | Iterable[Tensor],
+    inputs: Array | Iterable[Array],
     chains: int = CHAINS,
     temperatures: int = TEMPERATURES,
     estimate: bool = False,
@@ -80,7 +83,7 @@ def likelihood(
     layer = bottom_rbm(network)
     _check_units(next(iter(network.layers)), layer)
     precise, noise = copy.deepcopy(layer).double(), Noise(seed)
-    batches = [inputs] if isinstance(inputs, Tensor) else inputs
+    batches = [inputs] if hasattr(inputs, "shape") else inputs
     data = _Survey(precise, _visible(network, layer, batches), chains, noise.fork("starts"))
     stretch = _log_stretch(network, layer)
     of_data = partial(
@@ -117,13 +120,11 @@ class _Survey:
     def __init__(self, layer: RBM, batches: Iterable[Tensor], chains: int, noise: Noise) -> None:
         self.binarised, log_weights, sums = False, [], torch.zeros(())
         kept: list[Tensor] = []
-        keys, greys = [], torch.Generator().manual_seed(0)
+        keys = []
         for index, batch in enumerate(batches):
             visible = batch.double()
-            if layer.visible.binary:
-                self.binarised |= bool(((visible != 0) & (visible != 1)).any())
-                draws = torch.rand(visible.shape, dtype=visible.dtype, generator=greys)
-                visible = (draws.to(visible.device) < visible).double()
+            if layer.visible.binary and ((visible != 0) & (visible != 1)).any():
+                self.binarised, visible = True, _drawn(visible)
             log_weights.append(-layer.free_energy(visible).cpu())
             sums = sums + visible.sum(0, keepdim=True)
             # The examples with the least random keys are a fair draw from all batches.
@@ -137,11 +138,19 @@ class _Survey:
         self.starts = kept[0][torch.arange(chains) % len(kept[0])]
 
 
-def _visible(network: Network, layer: RBM, batches: Iterable[Tensor]) -> Iterator[Tensor]:
+def _drawn(greys: Tensor) -> Tensor:
+    """Each example seeds its own draw, so its figure doesn't depend on its place in the data."""
+    examples = greys.float().cpu().numpy()
+    draws = [np.random.default_rng(zlib.crc32(e.tobytes())).random(e.shape) for e in examples]
+    return (torch.from_numpy(np.stack(draws)).to(greys) < greys).to(greys)
+
+
+def _visible(network: Network, layer: RBM, batches: Iterable[Any]) -> Iterator[Tensor]:
     least, most = layer.visible.support
     for batch in batches:
-        network.check_input(batch)
-        for part in batch.split(max(exact.VALUES_AT_ONCE // math.prod(layer.input_shape), 1)):
+        for part in checked(network, batch).split(
+            max(exact.VALUES_AT_ONCE // math.prod(layer.input_shape), 1)
+        ):
             visible = layer.as_visible(network.preprocess(part))
             inside = visible.clamp(least, most)
             if not ((visible - inside).abs() <= SLACK).all():
@@ -149,8 +158,7 @@ def _visible(network: Network, layer: RBM, batches: Iterable[Tensor]) -> Iterato
                     f"The data has values that {type(layer.visible).__name__} units can't take: "
                     f"it spans {visible.min():.4g} to {visible.max():.4g}."
                 )
-            if len(visible):
-                yield inside
+            yield inside
 
 
 def _log_stretch(network: Network, layer: RBM) -> float | None:

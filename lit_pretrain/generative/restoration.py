@@ -5,13 +5,14 @@ from torch import Tensor
 
 from lit_pretrain.errors import DataError, require
 from lit_pretrain.generative import stack
+from lit_pretrain.generative.stack import Array
 from lit_pretrain.layers import Network
 from lit_pretrain.layers.part import format_shape
 from lit_pretrain.noise import Noise
 
 
 @torch.no_grad()
-def reconstruct(network: Network, inputs: Tensor, layer: str | None = None) -> Tensor:
+def reconstruct(network: Network, inputs: Array, layer: str | None = None) -> Tensor:
     """One noise-free pass up to the named layer, by default the top one, and down again."""
     *lower, top = stack.rbms(network, layer)
     state = _prepared(network, inputs)
@@ -23,14 +24,14 @@ def reconstruct(network: Network, inputs: Tensor, layer: str | None = None) -> T
     return stack.as_data(network, state)
 
 
-def denoise(network: Network, noisy: Tensor) -> Tensor:
+def denoise(network: Network, noisy: Array) -> Tensor:
     """The bottom layer's reconstruction. A deeper pass, or a second, loses more than it mends."""
-    return reconstruct(network, noisy, next(iter(network.layers), None))
+    return reconstruct(network, noisy, stack.bottom_name(network))
 
 
 @torch.no_grad()
 def fill_in(
-    network: Network, inputs: Tensor, missing: Tensor, steps: int = 200, seed: int = 0
+    network: Network, inputs: Array, missing: Array, steps: int = 200, seed: int = 0
 ) -> Tensor:
     """The input, with each missing value replaced by its mean under the bottom layer.
 
@@ -43,6 +44,7 @@ def fill_in(
     """
     require(steps >= 1, f"Filling in takes 1 step or more, not {steps}.")
     layer, noise = stack.bottom_rbm(network), Noise(seed)
+    inputs, missing = stack.as_tensor(inputs), stack.as_tensor(missing)
     sizes = zip(missing.shape[::-1], inputs.shape[::-1], strict=False)
     fits = missing.ndim <= inputs.ndim and all(size in (1, wanted) for size, wanted in sizes)
     if missing.dtype != torch.bool or not fits:
@@ -69,9 +71,8 @@ def fill_in(
     return stack.as_data(network, means).where(missing, known)
 
 
-def _prepared(network: Network, inputs: Tensor) -> Tensor:
+def _prepared(network: Network, inputs: Array) -> Tensor:
     stack.require_reversible(network)
-    network.check_input(inputs)
-    if not inputs.isfinite().all():
+    if not (batch := stack.checked(network, inputs)).isfinite().all():
         raise DataError("The input holds NaN or infinite values. Mark them as missing, in fill_in.")
-    return network.preprocess(inputs)
+    return network.preprocess(batch)

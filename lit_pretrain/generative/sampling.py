@@ -23,12 +23,13 @@ def sample(
     steps: int = STEPS,
     layer: str | None = None,
     seed: int = 0,
+    means: bool = False,
     raw: bool = True,
     progress: bool = False,
 ) -> Tensor:
     """Gibbs sampling in the top layer, then a pass down the stack: (count, *input_shape).
 
-    Each example has its own chain, and is the mean of the visible units in the last draw.
+    Each example has its own chain.
 
     Args:
         network: A model that was only pretrained.
@@ -36,6 +37,7 @@ def sample(
         steps: Of each chain.
         layer: The one to sample in. By default, the top one.
         seed: Another gives other examples.
+        means: Whether to leave out the last draw's noise, which gives clearer pictures.
         raw: Whether to undo the preprocessing, which gives the data's own scale.
         progress: Whether to show a bar in a terminal.
     """
@@ -50,7 +52,8 @@ def sample(
         shown = in_progress(range(steps), f"Chains {done + 1:,} on", progress)
         hidden = _equilibrium(top, min(at_once, count - done), shown, noise)
         stack.check_bounded(network, top, top.visible_mean(hidden))
-        parts.append(_pass_down(layers, hidden, noise))
+        hidden, bottom = _pass_down(layers, hidden, noise), layers[0]
+        parts.append(bottom.visible_mean(hidden) if means else bottom.sample_visible(hidden, noise))
     visible = torch.cat(parts)
     return stack.as_data(network, visible) if raw else visible.reshape(-1, *layers[0].input_shape)
 
@@ -64,7 +67,8 @@ def _equilibrium(layer: RBM, count: int, steps: Iterable[int], noise: Noise) -> 
 
 
 def _pass_down(layers: list[RBM], hidden: Tensor, noise: Noise) -> Tensor:
+    """From the top layer's hidden state to the bottom one's."""
     for above, below in pairwise(reversed(layers)):
         outputs = stack.as_outputs(below, above.sample_visible(hidden, noise))
         hidden = below.hidden_behind(outputs, noise)
-    return layers[0].visible_mean(hidden)
+    return hidden

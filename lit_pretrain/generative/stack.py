@@ -2,19 +2,24 @@
 
 from collections.abc import Callable
 
+import numpy as np
+import torch
 from torch import Tensor
 
-from lit_pretrain.errors import require
+from lit_pretrain.errors import DataError, require
 from lit_pretrain.layers import RBM, Network
 from lit_pretrain.layers.units import LARGEST_SCALE
+
+Array = Tensor | np.ndarray
 
 
 def rbms(network: Network, top: str | None = None) -> list[RBM]:
     """From the bottom up to the named layer, or all. Refuses any that is no model of its input."""
+    _check_is_model(network)
     require(
         network.head is None,
         "This model was trained on labels, and has dropped what its layers need to model the data. "
-        "Give the run that only pretrained.",
+        "Give a run that only pretrained, such as fit makes with a Pretrainer.",
     )
     names = list(network.layers)
     require(top in (None, *names), f"No layer is named {top}. The network has {', '.join(names)}.")
@@ -28,8 +33,30 @@ def rbms(network: Network, top: str | None = None) -> list[RBM]:
     return [network.layers[name] for name in names]
 
 
+def bottom_name(network: Network) -> str | None:
+    _check_is_model(network)
+    return next(iter(network.layers), None)
+
+
 def bottom_rbm(network: Network) -> RBM:
-    return rbms(network, next(iter(network.layers), None))[0]
+    return rbms(network, bottom_name(network))[0]
+
+
+def checked(network: Network, inputs: Array) -> Tensor:
+    """A batch of raw input, as a tensor."""
+    if not isinstance(inputs, Tensor | np.ndarray):
+        raise DataError(
+            f"The input must be a tensor or a NumPy array, not {type(inputs).__name__}."
+        )
+    network.check_input(batch := as_tensor(inputs))
+    if not len(batch):
+        raise DataError("There are no examples in the input.")
+    return batch
+
+
+def as_tensor(values: Array) -> Tensor:
+    """An array is copied, since it may be read-only or run backwards."""
+    return values if isinstance(values, Tensor) else torch.from_numpy(np.array(values))
 
 
 def check_bounded(network: Network, layer: RBM, visible: Tensor) -> None:
@@ -50,6 +77,7 @@ def irreversible_steps(network: Network) -> str:
 
 
 def require_reversible(network: Network) -> None:
+    require(network.input_format.values != "table", "A model of a table has no way back to rows.")
     steps = irreversible_steps(network)
     require(not steps, f"The model's {steps} can't be undone, so it can't give data like its own.")
 
@@ -82,3 +110,7 @@ def as_outputs(layer: RBM, visible_above: Tensor) -> Tensor:
 def zeros(layer: RBM, count: int) -> Tensor:
     """A batch of visible states."""
     return layer.as_visible(layer.weight.new_zeros(count, *layer.input_shape))
+
+
+def _check_is_model(network: object) -> None:
+    require(isinstance(network, Network), "Give a model, as lit_pretrain.load(run) returns it.")

@@ -8,6 +8,7 @@ from datetime import datetime
 from itertools import count
 from pathlib import Path
 
+import yaml
 from filelock import FileLock, Timeout
 
 from lit_pretrain.errors import RunError
@@ -81,6 +82,20 @@ def holds_a_run(folder: Path) -> bool:
 
 def is_complete(folder: Path) -> bool:
     return (folder / MODEL).exists() or (folder / SUMMARY).exists()
+
+
+def protect_data(run: Path, to: Path) -> None:
+    """Refuse to write over a file that the run's config names as its data."""
+    if not (to.exists() and (run / CONFIG).is_file()):
+        return
+    try:
+        settings = yaml.safe_load((run / CONFIG).read_bytes())["data"]["init_args"]
+        values = [value for name, value in settings.items() if name != "root"]  # It holds more.
+        named = [Path(value).expanduser() for value in values if isinstance(value, str)]
+    except (yaml.YAMLError, KeyError, TypeError, AttributeError):
+        return  # The model needs no config.
+    if any(path.exists() and to.resolve().is_relative_to(path.resolve()) for path in named):
+        raise RunError(f"{to} is part of the run's data. Choose another --to.")
 
 
 def stored_identity(folder: Path) -> Identity:

@@ -1,5 +1,7 @@
 import math
 
+import numpy as np
+import pandas as pd
 import pytest
 import torch
 from tiny_rbms import MODELS, Joint, random_network, tiny
@@ -98,17 +100,15 @@ def test_after_a_step_that_cant_be_undone_it_is_that_of_the_prepared_input():
     assert likelihood(network, inputs).mean == pytest.approx(plain.mean)
 
 
-def test_grey_values_are_drawn_once_whatever_the_seed_and_the_batches():
+def test_grey_values_are_drawn_as_chances_whatever_the_seed_the_order_and_the_batches():
     network, joint, inputs = case("dense")
-    grey = torch.full((4000, 4), 0.5)
+    grey = torch.rand(4000, 4).double() / 2
+    chances = (grey[:, None] * inputs + (1 - grey[:, None]) * (1 - inputs)).prod(2)
     found = likelihood(network, grey)
-    assert found.binarised and found.mean == pytest.approx(
-        joint.log_p_visible.mean().item(), abs=0.15
-    )
-    assert_close(likelihood(network, grey.split(333), seed=5).per_example, found.per_example)
-    assert set(found.per_example.float().tolist()) <= set(
-        likelihood(network, inputs).per_example.float().tolist()
-    )
+    assert found.binarised
+    assert found.mean == pytest.approx(float(chances.mean(0) @ joint.log_p_visible), abs=0.1)
+    backwards = likelihood(network, np.array_split(grey.numpy()[::-1], 7), seed=5)
+    assert_close(backwards.per_example.flip(0), found.per_example)
 
 
 @pytest.mark.parametrize(
@@ -156,6 +156,8 @@ def test_a_layer_that_is_no_rbm_is_refused(train, toy, classifier):
         (torch.full((2, 4), math.nan), "can't take"),
         (torch.zeros(2, 5), "N×4"),
         (torch.zeros(0, 4), "no examples"),
+        ([], "no examples"),
+        (pd.DataFrame(np.zeros((2, 4))), "not DataFrame"),
     ],
 )
 def test_input_that_the_units_cant_take_is_refused(inputs, message):

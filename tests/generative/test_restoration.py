@@ -77,6 +77,16 @@ def test_a_mask_that_doesnt_fit_is_refused(missing):
         fill_in(tiny("dense"), torch.rand(2, 4), missing)
 
 
+def test_arrays_give_what_tensors_do_and_a_path_is_no_model():
+    network, inputs, missing = tiny("dense"), torch.rand(3, 4), torch.arange(4) > 1
+    assert_close(denoise(network, inputs.numpy()), denoise(network, inputs))
+    assert_close(
+        fill_in(network, inputs.numpy(), missing.numpy()), fill_in(network, inputs, missing)
+    )
+    with pytest.raises(ConfigError, match=r"lit_pretrain\.load"):
+        denoise("runs/deep", inputs)
+
+
 def test_a_chain_that_runs_away_fills_in_nothing():
     network = random_network((4,), Dense(9, Gaussian(), Gaussian()))
     with pytest.raises(ConfigError, match="h1 grow without bound"):

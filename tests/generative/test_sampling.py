@@ -15,6 +15,7 @@ from lit_pretrain.layers import (
     Convolutional,
     Dense,
     Gaussian,
+    Network,
     NoisyReLU,
     Standardisation,
 )
@@ -35,9 +36,16 @@ def chains_of(rule, updates):
     return run
 
 
+def holding(layer):
+    network = Network(layer.input_shape, {"h1": layer}).double()
+    network.layers["h1"].load_state_dict(layer.state_dict())
+    return network
+
+
 SAMPLERS = {
     "cd": chains_of(ContrastiveDivergence(STEPS, "sample"), updates=1),
     "pcd": chains_of(PersistentContrastiveDivergence(), updates=STEPS),
+    "sample": lambda layer, start: layer.as_visible(sample(holding(layer), len(start), STEPS)),
     "exact": lambda layer, start: Enumeration.of(layer).sample(len(start), Noise(0)),
 }
 
@@ -96,7 +104,7 @@ def test_a_deep_belief_networks_samples_follow_its_top_layer_and_the_pass_down(b
     hidden = matches / matches.sum(0) @ above.table.sum(1)
     means = (below.table / below.table.sum(0)).T @ below.visible.flatten(1)
 
-    drawn = sample(network, CHAINS, steps=100)
+    drawn = sample(network, CHAINS, steps=100, means=True)
     assert drawn.shape == (CHAINS, *shape)
     distances, nearest = torch.cdist(drawn.flatten(1), means).min(1)
     assert distances.max() < 1e-6
