@@ -218,6 +218,5 @@ def test_fine_tuning_on_another_file_keeps_the_pretrained_runs_categories(comman
     assert run.status == 0 and "an unknown category: 30." in run.err
     assert np.load("features.npy").shape == (60, 4)
     assert "gives features" in command("predict", "first", "--data=few.csv", "--to=x.csv").err
-    assert (
-        "is the data itself" in command("predict", "second", "--data=few.csv", "--to=few.csv").err
-    )
+    for name, message in ("many.csv", "is the data itself"), ("few.csv", "the run's data"):
+        assert message in command("predict", "second", f"--data={name}", f"--to={name}").err
