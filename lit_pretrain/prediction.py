@@ -49,8 +49,10 @@ def answers(network: Network, data: Path, options: Options | None = None) -> pd.
 
 
 def read_inputs(network: Network, data: Path, options: Options | None = None) -> Iterator[Tensor]:
-    """Batches of new files, prepared as the network's training data was."""
-    return _inputs(network, _reader(network, data, options))
+    """Batches of new files, prepared as the network's training data was, without empty rows."""
+    for batch in _inputs(network, _reader(network, data, options)):
+        if len(filled := batch[~batch.isnan().flatten(1).all(1)]):
+            yield filled
 
 
 @torch.no_grad()

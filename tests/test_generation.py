@@ -86,6 +86,17 @@ def test_other_data_is_scored_but_not_recorded(fit, command, toy):
     assert "Give --data PATH" in command("likelihood", "run/model.ckpt").err
 
 
+def test_a_table_is_scored_without_its_empty_rows_and_gives_no_samples(fit, command):
+    rows = "".join(f"{a:.3f},{b:.3f}\n" for a, b in np.random.default_rng(0).random((30, 2)))
+    Path("clean.csv").write_text(f"width,height\n{rows}")
+    Path("typed.csv").write_text(f"width,height\n-,-\n{rows}")
+    fit(GAUSSIAN, "--data=clean.csv")
+    clean, typed = (command("likelihood", "run", f"--data={n}.csv").out for n in ("clean", "typed"))
+    assert clean == typed and "30 examples" in clean and "after TableEncoding" in clean
+    for to in ("rows.png", "rows.npy"):
+        assert "can't give rows" in command("sample", "run", "--to", to).err
+
+
 def test_noisy_relus_have_no_likelihood(fit, command):
     fit("--model.layers.h1.layer.hidden=NoisyReLU", "--model.layers.h2.layer.visible=NoisyReLU")
     before, result = metrics(), command("likelihood", "run")

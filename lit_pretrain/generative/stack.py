@@ -77,7 +77,10 @@ def irreversible_steps(network: Network) -> str:
 
 
 def require_reversible(network: Network) -> None:
-    require(network.input_format.values != "table", "A model of a table has no way back to rows.")
+    require(
+        network.input_format.values != "table",
+        "A model of a table can't give rows, since their encoding can't be undone.",
+    )
     steps = irreversible_steps(network)
     require(not steps, f"The model's {steps} can't be undone, so it can't give data like its own.")
 
