@@ -16,8 +16,15 @@ pretraining:
     init_args:
       layers:
         h1: {layer: Dense, rule: MarginalisedDenoising}
-        h2: {layer: {class_path: Dense, init_args: {size: 6}}, rule: own_parts.Chained, epochs: 2}
+        h2: {layer: {class_path: Dense, init_args: {size: 6}}, rule: own_parts.Chained}
         h3:
+          layer: {class_path: Dense, init_args: {size: 5}}
+          rule:
+            class_path: PersistentContrastiveDivergence
+            init_args: {centred: true, sparsity: {target: 0.2}}
+          visible_bias: data
+          epochs: 2
+        h4:
           layer: {class_path: Dense, init_args: {size: 4}}
           rule: denoising_autoencoder.DenoisingAutoencoder
           epochs: 3
