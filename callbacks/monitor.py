@@ -8,7 +8,6 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from lit_pretrain.callbacks.needs import needs
-from lit_pretrain.datamodules import Split
 from lit_pretrain.errors import DataError, require
 from lit_pretrain.layers import RBM
 from lit_pretrain.modules import Pretrainer
@@ -38,13 +37,13 @@ class Monitor(Callback):
 
     def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         stage = self._stage = needs(self, Pretrainer, pl_module)
-        # A source has no validation set: the target's would only show how the domains differ.
         self._val: list[Tensor] = []
         with torch.random.fork_rng(devices=[]):  # A user's loader may draw from it.
-            self._train = self._batches(stage.training_split)
+            self._train = stage.feeds[0].samples(stage.training_split, self.batches)
+            # A source has no validation set: the target's would only show how the domains differ.
             if stage.training_split not in ("source", "mixed"):
                 with suppress(DataError):  # It has none.
-                    self._val = self._batches("val")
+                    self._val = stage.feeds[0].samples("val", self.batches)
 
     @torch.no_grad()
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
@@ -71,19 +70,14 @@ class Monitor(Callback):
             val, train = (_free_energy(layer, visible, raw) for raw in (self._val, self._train))
             yield "free_energy_gap", val - train
 
-    def _batches(self, split: Split) -> list[Tensor]:
-        feed = self._stage.feeds[0]
-        size = feed.sample_size(split)
-        return list(feed.draw(split, self.batches * size)[0].split(size))
 
-
-def pseudo_likelihood(layer: RBM, means: Tensor, noise: Noise, flips: int = FLIPS) -> Tensor:
+def pseudo_likelihood(layer: RBM, means: Tensor, noise: Noise) -> Tensor:
     """Σᵢ log p(vᵢ | the rest), estimated from a few i of each example. Grey values are drawn."""
     visible = layer.visible.sample_around(means.contiguous(), noise).flatten(1)
     count, size = visible.shape
     energy = layer.free_energy(visible.view(means.shape))
     logs = []
-    for draws in noise.uniform(visible.new_empty(flips, count)):
+    for draws in noise.uniform(visible.new_empty(FLIPS, count)):
         places = (draws * size).long().unsqueeze(1)
         flipped = visible.scatter(1, places, 1 - visible.gather(1, places))
         logs.append(F.logsigmoid(layer.free_energy(flipped.view(means.shape)) - energy))

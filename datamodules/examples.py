@@ -10,9 +10,9 @@ from torch import Tensor
 from torch.utils.weak import WeakIdKeyDictionary
 
 from lit_pretrain.errors import DataError
+from lit_pretrain.layers.batches import as_floats, examples_at_once
 
-# Without gradients, a batch is as large as this allows. Feature maps are many times its size.
-MOST_EVALUATED, MOST_EVALUATED_VALUES = 500, 2**19
+MOST_EVALUATED = 500
 HASHED_AT_ONCE = 2**24
 
 _storage_digests = WeakIdKeyDictionary()
@@ -95,7 +95,7 @@ class Examples:
 
     @property
     def evaluation_batch(self) -> int:
-        return max(1, min(MOST_EVALUATED, MOST_EVALUATED_VALUES // math.prod(self.shape)))
+        return min(MOST_EVALUATED, examples_at_once(math.prod(self.shape)))
 
     def batches(self, size: int | None = None) -> Iterator[tuple[Tensor, Tensor]]:
         size = size or self.evaluation_batch
@@ -113,13 +113,6 @@ class Examples:
         if (count := max(values // math.prod(self.shape), 2)) >= len(self):
             return self
         return self[torch.linspace(0, len(self) - 1, count, dtype=torch.float64).long()]
-
-
-def as_floats(stored: Tensor) -> Tensor:
-    """Bytes are pixels, and become values in [0, 1]."""
-    if stored.dtype == torch.uint8:
-        return stored.float().div_(255)
-    return stored if stored.is_floating_point() else stored.float()
 
 
 def _storage_digest(storage: Tensor | Joined) -> str:

@@ -12,10 +12,10 @@ from torch import Tensor
 from torch.utils.data import DataLoader
 
 from lit_pretrain.datamodules.base import DataModule, Replicas, Split
-from lit_pretrain.datamodules.examples import MOST_EVALUATED_VALUES
 from lit_pretrain.datamodules.loader import permutation
 from lit_pretrain.errors import DataError, require
 from lit_pretrain.layers import Network
+from lit_pretrain.layers.batches import examples_at_once
 from lit_pretrain.layers.input_format import InputFormat
 from lit_pretrain.metrics import Metric
 from lit_pretrain.noise import derive_seed
@@ -118,12 +118,13 @@ class Feed:
         inputs, labels = (torch.cat(parts)[:count] for parts in zip(*taken, strict=True))
         return inputs, labels
 
-    def sample_size(self, split: Split) -> int:
-        return max(16, min(256, MOST_EVALUATED_VALUES // math.prod(self.shape(split))))
+    def samples(self, split: Split, batches: int) -> list[Tensor]:
+        """Drawn inputs, in up to so many batches of 256, which are smaller if they are large."""
+        size = max(16, min(256, examples_at_once(math.prod(self.shape(split)))))
+        return list(self.draw(split, batches * size)[0].split(size))
 
     def sample(self, split: Split) -> Tensor:
-        """One batch of drawn inputs."""
-        return self.draw(split, self.sample_size(split))[0]
+        return self.samples(split, 1)[0]
 
 
 def feeds_of(data: LightningDataModule) -> list[Feed]:

@@ -10,10 +10,10 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from lit_pretrain.datamodules.examples import MOST_EVALUATED_VALUES, as_floats
 from lit_pretrain.errors import require
 from lit_pretrain.inputs import Options, Reader, open_reader
 from lit_pretrain.layers import Network
+from lit_pretrain.layers.batches import as_floats, examples_at_once
 from lit_pretrain.runs.files import replacing
 from lit_pretrain.runs.spreadsheet import write_csv
 
@@ -81,7 +81,7 @@ def _inputs(network: Network, reader: Reader) -> Iterator[Tensor]:
                 with_gaps + int(unknown.any(1).sum()),
                 empty + int(unknown.all(1).sum()),
             )
-        yield from map(as_floats, batch.split(max(1, MOST_EVALUATED_VALUES // batch[0].numel())))
+        yield from map(as_floats, batch.split(examples_at_once(batch[0].numel())))
     if with_gaps:
         print(
             f"Rows with a missing value or an unknown category: {with_gaps:,}. "

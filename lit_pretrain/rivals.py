@@ -14,10 +14,10 @@ from torch.nn import functional as F
 from lit_pretrain import metrics
 from lit_pretrain.datamodules import DataModule, Examples, Files
 from lit_pretrain.datamodules.cache import cached
-from lit_pretrain.datamodules.examples import as_floats
 from lit_pretrain.datamodules.files.copies import encoding_of
 from lit_pretrain.errors import ConfigError, require
 from lit_pretrain.layers import Standardisation
+from lit_pretrain.layers.batches import as_floats
 from lit_pretrain.pictures import thumbnails
 
 __all__ = ["GradientBoosting", "ImageNetProbe", "LinearModel", "Rival"]

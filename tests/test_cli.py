@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -100,3 +102,11 @@ def test_compare_without_a_config_suits_the_data(command, flags, method):
     run = command("compare", *flags, "--print_config")
     assert run.status == 0, run.err
     assert f"\n  {method}:" in run.out
+
+
+def test_predicting_and_sampling_start_without_lightning():
+    script = """
+import sys, lit_pretrain.cli, lit_pretrain.generation, lit_pretrain.prediction
+assert "pytorch_lightning" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)

@@ -10,11 +10,11 @@ from torch import Tensor
 from lit_pretrain.errors import require
 from lit_pretrain.generative.stack import zeros
 from lit_pretrain.layers import RBM, Gaussian, Units
+from lit_pretrain.layers.batches import examples_at_once
 from lit_pretrain.noise import Noise
 
 MOST_UNITS = 20
 MOST_GAUSSIANS = 8192
-VALUES_AT_ONCE = 2**19
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Enumeration:
         visible = zeros(self.layer, 1)
         size = visible.numel() + self.layer.hidden_field(visible).numel()
         numbers = torch.arange(2 ** self.like.numel(), device=self.like.device)
-        parts = numbers.split(max(VALUES_AT_ONCE // size, 1))
+        parts = numbers.split(examples_at_once(size))
         return torch.cat([self._weigh(self._states(part)) for part in parts])
 
     def sample(self, count: int, noise: Noise) -> Tensor:

@@ -15,8 +15,9 @@ from torch import Tensor
 from lit_pretrain.errors import DataError, require
 from lit_pretrain.generative import annealing, exact
 from lit_pretrain.generative.annealing import Estimate, Path
-from lit_pretrain.generative.stack import Array, bottom_rbm, checked
+from lit_pretrain.generative.stack import Array, bottom_rbm, checked, zeros
 from lit_pretrain.layers import RBM, Network
+from lit_pretrain.layers.batches import examples_at_once
 from lit_pretrain.layers.units import SLACK
 from lit_pretrain.noise import Noise
 
@@ -119,8 +120,7 @@ class _Survey:
 
     def __init__(self, layer: RBM, batches: Iterable[Tensor], chains: int, noise: Noise) -> None:
         self.binarised, log_weights, sums = False, [], torch.zeros(())
-        kept: list[Tensor] = []
-        keys = []
+        kept, keys = zeros(layer, 0), torch.empty(0, dtype=torch.float64)
         for index, batch in enumerate(batches):
             visible = batch.double()
             if layer.visible.binary and ((visible != 0) & (visible != 1)).any():
@@ -128,14 +128,14 @@ class _Survey:
             log_weights.append(-layer.free_energy(visible).cpu())
             sums = sums + visible.sum(0, keepdim=True)
             # The examples with the least random keys are a fair draw from all batches.
-            keys.append(noise.at(index).uniform(log_weights[-1]))
-            chosen = torch.cat(keys).argsort()[:chains]
-            keys, kept = [torch.cat(keys)[chosen]], [torch.cat([*kept, visible])[chosen]]
+            keys = torch.cat([keys, noise.at(index).uniform(log_weights[-1])])
+            chosen = keys.argsort()[:chains]
+            keys, kept = keys[chosen], torch.cat([kept, visible])[chosen]
         if not log_weights:
             raise DataError("There are no examples to give a likelihood of.")
         self.log_weights = torch.cat(log_weights)
         self.means = sums / len(self.log_weights)
-        self.starts = kept[0][torch.arange(chains) % len(kept[0])]
+        self.starts = kept[torch.arange(chains) % len(kept)]
 
 
 def _drawn(greys: Tensor) -> Tensor:
@@ -147,10 +147,9 @@ def _drawn(greys: Tensor) -> Tensor:
 
 def _visible(network: Network, layer: RBM, batches: Iterable[Any]) -> Iterator[Tensor]:
     least, most = layer.visible.support
+    size = examples_at_once(math.prod(layer.input_shape))
     for batch in batches:
-        for part in checked(network, batch).split(
-            max(exact.VALUES_AT_ONCE // math.prod(layer.input_shape), 1)
-        ):
+        for part in checked(network, batch).split(size):
             visible = layer.as_visible(network.preprocess(part))
             inside = visible.clamp(least, most)
             if not ((visible - inside).abs() <= SLACK).all():

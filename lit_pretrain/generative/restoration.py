@@ -15,7 +15,7 @@ from lit_pretrain.noise import Noise
 def reconstruct(network: Network, inputs: Array, layer: str | None = None) -> Tensor:
     """One noise-free pass up to the named layer, by default the top one, and down again."""
     *lower, top = stack.rbms(network, layer)
-    state = _prepared(network, inputs)
+    state = network.preprocess(_restorable(network, inputs))
     for rbm in lower:
         state = rbm(state)
     state = top.reconstruct(top.as_visible(state))
@@ -52,7 +52,7 @@ def fill_in(
             f"missing must be booleans that broadcast to {format_shape(inputs.shape)}, not "
             f"{format_shape(missing.shape)} of {missing.dtype}."
         )
-    _prepared(network, known := inputs.masked_fill(missing.to(inputs.device), 0))
+    known = _restorable(network, inputs.masked_fill(missing.to(inputs.device), 0))
     known, missing = known.to(layer.weight), missing.to(layer.weight.device)
     as_raw = stack.way_back(network)
 
@@ -68,11 +68,11 @@ def fill_in(
             total += layer.visible.mean(field)
     means = total / (steps - steps // 2)
     stack.check_bounded(network, layer, means)
-    return stack.as_data(network, means).where(missing, known)
+    return stack.in_range(network, as_raw(means)).where(missing, known)
 
 
-def _prepared(network: Network, inputs: Array) -> Tensor:
+def _restorable(network: Network, inputs: Array) -> Tensor:
     stack.require_reversible(network)
     if not (batch := stack.checked(network, inputs)).isfinite().all():
         raise DataError("The input holds NaN or infinite values. Mark them as missing, in fill_in.")
-    return network.preprocess(batch)
+    return batch

@@ -100,8 +100,11 @@ def way_back(network: Network) -> Callable[[Tensor], Tensor]:
 
 
 def as_data(network: Network, visible: Tensor) -> Tensor:
-    """By `way_back`, with pixels kept within [0, 1]."""
-    raw = way_back(network)(visible)
+    return in_range(network, way_back(network)(visible))
+
+
+def in_range(network: Network, raw: Tensor) -> Tensor:
+    """With pixels kept within [0, 1]."""
     return (raw.clamp(0, 1) if network.input_format.are_pixels else raw).contiguous()
 
 

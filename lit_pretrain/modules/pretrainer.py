@@ -202,10 +202,9 @@ class Pretrainer(Stage):
         if depth:
             self.inspect(self._unsuitable_input)
         rule.start(self.layer)
-        for member, feed in zip(self.members, self.feeds, strict=True):
-            if self.plans[name].visible_bias == "data":
-                size = feed.sample_size(self.training_split)
-                batches = feed.draw(self.training_split, BATCHES_FOR_MEANS * size)[0].split(size)
+        if self.plans[name].visible_bias == "data":
+            for member, feed in zip(self.members, self.feeds, strict=True):
+                batches = feed.samples(self.training_split, BATCHES_FOR_MEANS)
                 member.layers[name].match_means(self.layer_input(member, b) for b in batches)
 
     @torch.no_grad()

@@ -1,0 +1,18 @@
+"""Raw input on its way to a network. Here, `predict` can use it without importing Lightning."""
+
+import torch
+from torch import Tensor
+
+# Without gradients, a batch is as large as this allows. Feature maps are many times its size.
+MOST_EVALUATED_VALUES = 2**19
+
+
+def examples_at_once(values_each: int) -> int:
+    return max(1, MOST_EVALUATED_VALUES // values_each)
+
+
+def as_floats(stored: Tensor) -> Tensor:
+    """Bytes are pixels, and become values in [0, 1]."""
+    if stored.dtype == torch.uint8:
+        return stored.float().div_(255)
+    return stored if stored.is_floating_point() else stored.float()
