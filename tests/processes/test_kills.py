@@ -16,7 +16,7 @@ pretraining:
     init_args:
       layers:
         h1: {layer: Dense, rule: MarginalisedDenoising}
-        h2: {layer: {class_path: Dense, init_args: {size: 6}}, rule: own_parts.Chained}
+        h2: {layer: {class_path: Dense, init_args: {size: 6}}, rule: own_parts.Chained, epochs: 2}
         h3:
           layer: {class_path: Dense, init_args: {size: 5}}
           rule:
@@ -67,7 +67,7 @@ study:
   methods:
     pretrained: {stages: [pretrain: unlabelled, finetune: plain]}
 """)
-LATEST_SAVE = 40
+LATEST_SAVE = dict.fromkeys(KINDS, 40) | {"pretraining": 70}  # It must reach the top layer.
 
 
 @pytest.fixture
@@ -94,7 +94,7 @@ def test_after_sigkill_a_run_resumes_to_identical_weights(start, tmp_path, reque
     for kill in kills:
         folder = tmp_path / f"killed{kill}"
         job = start(kind, folder, "--save_seconds=0")
-        job.after_saves(moments.randint(1, LATEST_SAVE), folder)
+        job.after_saves(moments.randint(1, LATEST_SAVE[kind]), folder)
         time.sleep(moments.uniform(0, 0.01))  # Into the next step, or the next write.
         job.kill()
         assert job.wait() == -signal.SIGKILL and not (folder / "model.ckpt").exists()

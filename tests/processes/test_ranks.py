@@ -89,17 +89,15 @@ def test_a_world_of_another_size_is_refused(
     assert job.wait() == 1 and f"{tasks} processes were started" in job.output
 
 
-@pytest.mark.parametrize("signalled", [0, 1])
+AUTOENCODER = "denoising_autoencoder.DenoisingAutoencoder"
+PCD = {"class_path": "PersistentContrastiveDivergence", "init_args": {"centred": True}}
+
+
+@pytest.mark.parametrize(("signalled", "rule"), [(0, AUTOENCODER), (1, AUTOENCODER), (1, PCD)])
 def test_a_preempted_slurm_job_saves_and_when_requeued_resumes_its_own_folder(
-    launch, config_file, pretrain_config, tmp_path, same, signalled
+    launch, config_file, pretrain_config, tmp_path, same, signalled, rule
 ):
-    pretrain_config["model"]["init_args"]["layers"]["h2"] |= {
-        "epochs": 25,
-        "rule": [
-            "denoising_autoencoder.DenoisingAutoencoder",
-            {"class_path": "PersistentContrastiveDivergence", "init_args": {"centred": True}},
-        ][signalled],
-    }
+    pretrain_config["model"]["init_args"]["layers"]["h2"] |= {"epochs": 25, "rule": rule}
 
     def start(*flags):
         arguments = "fit", config_file(pretrain_config), *TWO, *flags

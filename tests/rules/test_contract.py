@@ -82,16 +82,19 @@ def after_one_update(untrained, rule, inputs, seed):
     return layer
 
 
-@pytest.mark.parametrize(
-    ("visible", "hidden", "connectivity", "rule"), [c for c in COMBINATIONS if is_valid(*c)]
-)
-@settings(max_examples=3, derandomize=True, database=None, deadline=None)
-@given(
-    batch=st.integers(1, 5),
-    shape=st.tuples(st.integers(1, 3), st.integers(4, 7), st.integers(4, 7)),
-    dtype=st.sampled_from([torch.float32, torch.float64]),
-)
-@example(batch=1, shape=(3, 5, 7), dtype=torch.float32)
+def every_valid_combination(test):
+    test = example(batch=1, shape=(3, 5, 7), dtype=torch.float32)(test)
+    test = given(
+        batch=st.integers(1, 5),
+        shape=st.tuples(st.integers(1, 3), st.integers(4, 7), st.integers(4, 7)),
+        dtype=st.sampled_from([torch.float32, torch.float64]),
+    )(test)
+    test = settings(max_examples=3, derandomize=True, database=None, deadline=None)(test)
+    valid = [c for c in COMBINATIONS if is_valid(*c)]
+    return pytest.mark.parametrize(("visible", "hidden", "connectivity", "rule"), valid)(test)
+
+
+@every_valid_combination
 def test_a_valid_combination_meets_the_contract(
     visible, hidden, connectivity, rule, batch, shape, dtype
 ):
@@ -139,20 +142,12 @@ def test_an_invalid_combination_is_refused_before_shapes_are_known(
     visible, hidden, connectivity, rule
 ):
     layer = make_layer(visible, hidden, connectivity)
-    with pytest.raises(ConfigError, match=r"sigma|Gaussian visible|dense layer|can be off"):
+    reason = "can be off" if rule == "sparse" else r"sigma|Gaussian visible|dense layer"
+    with pytest.raises(ConfigError, match=reason):
         RULES[rule].check(layer)
 
 
-@pytest.mark.parametrize(
-    ("visible", "hidden", "connectivity", "rule"), [c for c in COMBINATIONS if is_valid(*c)]
-)
-@settings(max_examples=3, derandomize=True, database=None, deadline=None)
-@given(
-    batch=st.integers(1, 5),
-    shape=st.tuples(st.integers(1, 3), st.integers(4, 7), st.integers(4, 7)),
-    dtype=st.sampled_from([torch.float32, torch.float64]),
-)
-@example(batch=1, shape=(3, 5, 7), dtype=torch.float32)
+@every_valid_combination
 def test_a_valid_combination_passes_the_public_check(
     visible, hidden, connectivity, rule, batch, shape, dtype
 ):

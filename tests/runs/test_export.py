@@ -43,12 +43,16 @@ def convolutional():
     layers = {
         "conv1": Convolutional(16, 4, padding="same", pool=2, hidden=NoisyReLU()),
         "conv2": Convolutional(16, 5, padding="full", pool=2, pooling="average"),
-        "conv3": Convolutional(4, 2, pool=2, hidden=ProbabilisticMaxPooling()),
     }
-    steps = [Binarisation(), Standardisation(per_channel=True), PatchWhitening(3)]
+    steps = [Standardisation(per_channel=True), PatchWhitening(3)]
     return Network.for_format(InputFormat((3, 9, 12), "bytes"), layers, steps), torch.rand(
         70, 3, 9, 12
     )
+
+
+def pooling():
+    layers = {"conv1": Convolutional(4, 2, pool=2, hidden=ProbabilisticMaxPooling())}
+    return Network((1, 6, 7), layers, [Binarisation()]), torch.rand(70, 1, 6, 7)
 
 
 def dense():
@@ -61,7 +65,7 @@ def dense():
 @pytest.fixture(scope="module")
 def exported(tmp_path_factory):
     folder, models = tmp_path_factory.mktemp("exports"), {}
-    for make in (convolutional, dense):
+    for make in (convolutional, dense, pooling):
         (network, inputs), name = make(), make.__name__
         network.add_head(["fêlé", "ok", "worn"], scale_features=True)
         next(iter(network.layers.values())).add_batch_norm()
@@ -77,7 +81,7 @@ def exported(tmp_path_factory):
     return folder, models
 
 
-@pytest.mark.parametrize("name", ["convolutional", "dense"])
+@pytest.mark.parametrize("name", ["convolutional", "dense", "pooling"])
 def test_onnx_matches_at_any_batch_size_with_plain_operators(exported, name):
     folder, (model, batches) = exported[0], exported[1][name]
     session = onnxruntime.InferenceSession(folder / f"{name}.onnx")
