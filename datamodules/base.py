@@ -164,6 +164,11 @@ class DataModule(LightningDataModule, ABC):
         """A number for each labelled example, shared by those that aren't independent."""
         return examples.rows
 
+    @property
+    def reference_labels(self) -> Tensor | None:
+        """Those whose variance or class shares weigh a test error, if a fold's own would mislead."""
+        return None
+
     def name_of(self, row: int) -> str | None:
         """What the user calls a labelled example, if it has a name."""
         return None

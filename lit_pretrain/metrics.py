@@ -32,13 +32,18 @@ def class_weights(labels: Tensor, classes: int) -> Tensor:
     return len(labels) / (counts.count_nonzero() * counts.clamp(min=1))
 
 
-def losses(metric: Metric, guessed: Tensor, labels: Tensor) -> Tensor:
-    """A value for each example, whose mean is the metric."""
+def losses(metric: Metric, guessed: Tensor, labels: Tensor, among: Tensor | None = None) -> Tensor:
+    """A value for each example, whose mean is the metric.
+
+    Args:
+        among: The labels whose variance or class shares count, if not these examples' own.
+    """
+    among = labels if among is None else among
     if metric == "squared_error":
-        variance = labels.double().var(correction=0)
+        variance = among.double().var(correction=0)
         return (guessed.double() - labels).square() / torch.where(variance > 0, variance, 1.0)
     wrong = (guessed != labels).double()
-    return wrong if metric == "error" else wrong * class_weights(labels, 0)[labels]
+    return wrong if metric == "error" else wrong * class_weights(among, 0)[labels]
 
 
 def score(metric: Metric, guessed: Tensor, labels: Tensor) -> float:

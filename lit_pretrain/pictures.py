@@ -53,6 +53,13 @@ def grid(tiles: Tensor, columns: int) -> Tensor:
     return table.permute(2, 0, 3, 1, 4).flatten(3).flatten(1, 2)
 
 
+def stretched(images: Tensor) -> Tensor:
+    """From their darkest value to their brightest, and grey unless they have three channels."""
+    images = images if images.shape[-3] == 3 else images.mean(-3, keepdim=True)
+    low, high = images.aminmax()
+    return (images - low) / (high - low + 1e-12)
+
+
 def thumbnails(inputs: Tensor, side: int) -> Tensor:
     """Images or maps, averaged down to at most this size. Flat input is left alone."""
     if inputs.ndim != 4:

@@ -1,4 +1,4 @@
-"""`predict`: a finished model's answers for new files."""
+"""`predict`: a finished model's answers for new data."""
 
 import sys
 from collections.abc import Iterator
@@ -10,8 +10,10 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from lit_pretrain import metrics
 from lit_pretrain.errors import require
-from lit_pretrain.inputs import Options, Reader, open_reader
+from lit_pretrain.inputs import Options, Reader, labels, open_reader
+from lit_pretrain.inputs.objects import Content
 from lit_pretrain.layers import Network
 from lit_pretrain.layers.batches import as_floats, examples_at_once
 from lit_pretrain.runs.files import replacing
@@ -28,31 +30,44 @@ def predict(network: Network, data: Path, to: Path, options: Options | None = No
     )
     require(to.resolve() != data.resolve(), f"{to} is the data itself. Choose another --to.")
     if suffix == ".npy":
-        return _write_features(network, _reader(network, data, options), to)
+        return _write_features(network, reader_for(network, data, options), to)
     table = answers(network, data, options)
+    if not network.regression:  # A class of 0.123456789 keeps all its digits.
+        table["prediction"] = table["prediction"].astype(str)
     write_csv(table, to)
     return len(table)
 
 
 @torch.no_grad()
-def answers(network: Network, data: Path, options: Options | None = None) -> pd.DataFrame:
-    reader = _reader(network, data, options)
+def answers(network: Network, data: Content, options: Options | None = None) -> pd.DataFrame:
+    """A row for each example, in their order."""
+    reader = reader_for(network, data, options)
     table = pd.DataFrame({"input": reader.names(network.input_format)})
-    outputs = torch.cat([network(inputs) for inputs in _inputs(network, reader)])
+    scores = torch.cat([network.scores(inputs) for inputs in _inputs(network, reader)])
+    guesses = metrics.guesses(scores, network.regression).numpy()
     if network.regression:
-        return table.assign(prediction=outputs[:, 0].numpy())
-    probabilities = outputs.softmax(1).numpy()
-    table["prediction"] = np.array(network.classes)[outputs.argmax(1).numpy()]
-    table["probability"] = probabilities.max(1)
+        return table.assign(prediction=guesses)
+    probabilities = network.logits_from(scores).softmax(1).numpy()
+    table["prediction"] = labels.typed(network.classes, network.input_format.label_type)[guesses]
+    table["probability"] = probabilities[np.arange(len(guesses)), guesses]
     by_class = pd.DataFrame(probabilities, columns=network.classes).add_prefix("probability_")
     return pd.concat([table, by_class], axis=1)
 
 
 def read_inputs(network: Network, data: Path, options: Options | None = None) -> Iterator[Tensor]:
     """Batches of new files, prepared as the network's training data was, without empty rows."""
-    for batch in _inputs(network, _reader(network, data, options)):
+    for batch in _inputs(network, reader_for(network, data, options)):
         if len(filled := batch[~batch.isnan().flatten(1).all(1)]):
             yield filled
+
+
+def reader_for(network: Network, data: Content, options: Options | None = None) -> Reader:
+    wanted = network.input_format
+    label = next((column.name for column in wanted.columns if column.role == "label"), None)
+    columns = [column.name for column in wanted.inputs]
+    return open_reader(
+        data, replace(options or Options(), label=label, columns=columns, purpose="answers")
+    )
 
 
 @torch.no_grad()
@@ -66,25 +81,20 @@ def _write_features(network: Network, reader: Reader, to: Path) -> int:
     return shape[0]
 
 
-def _reader(network: Network, data: Path, options: Options | None) -> Reader:
-    columns = [column.name for column in network.input_format.inputs]
-    return open_reader(data, replace(options or Options(), columns=columns))
-
-
 def _inputs(network: Network, reader: Reader) -> Iterator[Tensor]:
+    """Batches of floats. At their end, the reader's notes are printed."""
     wanted, with_gaps, empty = network.input_format, 0, 0
     is_category = torch.tensor([column.role == "category" for column in wanted.inputs])
     for batch in reader.read(wanted):
         if wanted.values == "table":
             unknown = batch.isnan() | (is_category & (batch < 0))
-            with_gaps, empty = (
-                with_gaps + int(unknown.any(1).sum()),
-                empty + int(unknown.all(1).sum()),
-            )
+            with_gaps += int(unknown.any(1).sum())
+            empty += int(unknown.all(1).sum())
         yield from map(as_floats, batch.split(examples_at_once(batch[0].numel())))
     if with_gaps:
-        print(
+        reader.note(
             f"Rows with a missing value or an unknown category: {with_gaps:,}. "
-            f"Rows with nothing else, whose answer is a blind guess: {empty:,}.",
-            file=sys.stderr,
+            f"Rows with nothing else, whose answer is a blind guess: {empty:,}."
         )
+    for note in reader.notes:
+        print(note, file=sys.stderr)

@@ -1,5 +1,6 @@
 """`--data PATH` and the flags that go with it, as settings of the `Files` data module."""
 
+import csv
 import json
 import re
 from collections.abc import Sequence
@@ -11,20 +12,28 @@ FLAGS = {
     "--unlabeled": "unlabeled", "--unlabelled": "unlabeled", "--source": "source_path",
     "--test": "test", "--label": "label", "--id": "id", "--group": "group", "--ignore": "ignore",
     "--decimal": "decimal", "--task": "task", "--image-size": "image_size",
-    "--image_size": "image_size", "--metric": "metric",
+    "--image_size": "image_size", "--metric": "metric", "--time": "time", "--copies": "copies",
+    "--missing-labels": "missing_labels", "--missing_labels": "missing_labels", "--case": "case",
+    "--encoding": "encoding", "--channels": "channels", "--exclude": "exclude",
+    "--folders": "folders",
 }  # fmt: skip
 PATHS = ("unlabeled", "source_path", "test")
+LISTS = ("ignore", "missing_labels", "exclude")
 FILE_SUFFIXES = (".csv", ".tsv", ".txt", ".gz", ".parquet", ".pq", ".npy", ".npz", ".xlsx", ".xls")
 OWN_FILES = "--data=lit_pretrain.datamodules.Files"
 HELP = """Your own files: --data PATH [--unlabeled PATH] [--source PATH] [--test PATH]
-[--label COLUMN] [--id COLUMN] [--ignore COLUMN] [--group COLUMN|PATTERN] [--image-size N]
-[--task classes|regression] [--decimal .|,] [--metric error|balanced_error].
+[--label COLUMN] [--id COLUMN] [--ignore COLUMN] [--missing-labels LIST] [--task classes|regression]
+[--group COLUMN|PATTERN|none] [--time COLUMN|order|none] [--copies none] [--case keep|ignore]
+[--decimal .|,] [--encoding NAME] [--image-size N] [--channels first|last] [--exclude GLOB]
+[--folders classes] [--metric error|balanced_error].
 With those, compare needs no config, and proposes every setting below itself."""
 
 
 def expand(arguments: Sequence[str]) -> list[str]:
     """The same arguments, with every one about the data as a single `--data…=VALUE`."""
-    expanded, settings, ignored, rest = [], [], [], iter(arguments)
+    expanded, settings, rest = [], [], iter(arguments)
+    single: dict[str, str] = {}
+    lists: dict[str, list[str]] = {}
     for argument in rest:
         flag, equals, value = argument.partition("=")
         if flag not in FLAGS and flag != "--data" and not flag.startswith("--data."):
@@ -34,17 +43,26 @@ def expand(arguments: Sequence[str]) -> list[str]:
             raise ConfigError(f"{flag} needs a value.")
         if flag == "--data" and _is_path(value):
             expanded += [OWN_FILES, f"--data.path={_absolute(value)}"]
-        elif flag == "--ignore":
-            ignored += [name.strip() for name in re.sub(r"^\[(.*)\]$", r"\1", value).split(",")]
-        elif flag in FLAGS:
-            is_path = FLAGS[flag] in PATHS or value.endswith(".npy")
-            settings.append(f"--data.{FLAGS[flag]}={_absolute(value) if is_path else value}")
-        else:
+        elif flag not in FLAGS:
             (expanded if flag == "--data" else settings).append(f"{flag}={value}")
-    if ignored:
-        settings.append(f"--data.ignore={json.dumps(ignored)}")
+        elif (name := FLAGS[flag]) in LISTS:
+            lists.setdefault(name, []).extend([value] if name == "exclude" else _items(value))
+        else:
+            if single.setdefault(name, value) != value and name in ("label", *PATHS):
+                raise ConfigError(
+                    f"{flag} is given twice, as {single[name]} and as {value}, but a study takes one."
+                )
+            is_path = name in PATHS or value.endswith(".npy")
+            settings.append(f"--data.{name}={_absolute(value) if is_path else value}")
+    settings += [f"--data.{name}={json.dumps(items)}" for name, items in lists.items()]
     # The settings come last, since a change of class would drop those before it.
     return expanded + settings
+
+
+def _items(value: str) -> list[str]:
+    """Of `a,b` or `[a, "b, c"]`."""
+    [items] = csv.reader([re.sub(r"^\[(.*)\]$", r"\1", value)], skipinitialspace=True)
+    return [item.strip() for item in items]
 
 
 def _is_path(value: str) -> bool:

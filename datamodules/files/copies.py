@@ -14,6 +14,7 @@ from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 
 from lit_pretrain.datamodules.examples import Examples
+from lit_pretrain.datamodules.files.neighbours import Neighbours
 from lit_pretrain.layers import Preprocessing, Standardisation
 from lit_pretrain.layers.input_format import InputFormat
 from lit_pretrain.layers.table_encoding import TableEncoding
@@ -23,44 +24,63 @@ Ids = NDArray[np.int64]
 
 # Near-copies are at most this many, and are this many times closer than the next example is.
 NEIGHBOURS, GAP = 128, 3.0
-# The search takes time in proportion to the labelled examples times all of them.
-MOST_SEARCHED = 10_000
 THUMBNAIL = 16
-# With fewer values in an example, or with this share of chance repeats, likeness proves nothing.
+# With fewer values in an example, or with this chance of an equal row, likeness proves nothing.
 FEWEST_VALUES, BY_CHANCE = 4, 0.05
+# So many equal rows with different labels are a common state, such as all zeros.
+COMMON = 20
+ASKED_AT_ONCE = 2**24
 
 
 def search(everything: Examples, labelled: Examples, wanted: InputFormat) -> Ids:
-    """Two rows, with a column for every example.
+    """Three rows, with a column for every example.
 
-    The first row is the first labelled example that it is a copy or near-copy of, or else −1. The
-    second is 1 if it is labelled, and its whole class might be near-copies.
+    The first is the first labelled example that it is a copy or near-copy of, or else −1. For a
+    labelled example, the second is 1 if its whole class might be near-copies, and the third is 1
+    if it is a common row, which others equal by chance.
     """
-    rows, is_tight = labelled.rows.numpy(), np.zeros(len(everything), np.int64)
-    if repeat_by_chance(labelled):
-        found = np.full(len(everything), -1)
-        found[rows] = np.arange(len(rows))
-        return np.stack([found, is_tight])
+    rows, places = labelled.rows.numpy(), np.arange(len(labelled))
+    is_tight, is_common = np.zeros((2, len(everything)), np.int64)
     hashes = _hashes(everything)
-    first = pd.Series(np.arange(len(rows)), hashes[rows]).groupby(level=0).min()
+    first = pd.Series(places, hashes[rows]).groupby(level=0).min()
     found = first.reindex(hashes, fill_value=-1).to_numpy(copy=True)
-    if 2 < len(rows) <= MOST_SEARCHED and math.prod(labelled.shape) >= FEWEST_VALUES:
-        place = _placer(labelled, wanted)
-        points = torch.cat([place(inputs) for inputs, _ in labelled.batches()])
-        sets, reach, is_tight[rows] = _near_sets(points, found[rows], labelled.labels)
-        nearest = [_nearest(place(inputs), points, reach) for inputs, _ in everything.batches()]
-        found = np.where(found < 0, np.concatenate(nearest), found)
-        found = np.where(found < 0, -1, sets[found])
-    return np.stack([found, is_tight])
+    distinct = np.sort(first.to_numpy())
+    common = np.append(_are_common(labelled, found[rows]), False)  # The last is for −1.
+    if len(distinct) > 2 and math.prod(labelled.shape) >= FEWEST_VALUES:
+        originals, place = labelled[torch.from_numpy(distinct)], _placer(labelled, wanted)
+        neighbours = Neighbours(torch.cat([place(inputs) for inputs, _ in originals.batches()]))
+        sets, reach, tight = _near_sets(neighbours, originals.labels, common[distinct])
+        is_tight[rows] = tight[np.searchsorted(distinct, found[rows])]
+        for others in torch.from_numpy(np.flatnonzero(found < 0)).split(
+            max(1, ASKED_AT_ONCE // neighbours.points.shape[1])
+        ):
+            if len(others):
+                asked = torch.cat([place(inputs) for inputs, _ in everything[others].batches()])
+                distance, nearest = (part[:, 0] for part in neighbours.of(asked, 1))
+                is_near = (distance < reach[nearest]).numpy()
+                found[others.numpy()] = np.where(is_near, distinct[nearest.numpy()], -1)
+        found = np.where(found < 0, -1, distinct[sets[np.searchsorted(distinct, found)]])
+    is_common[rows] = common[found[rows]]
+    found[common[found]] = -1
+    found[rows] = np.where(is_common[rows], places, found[rows])
+    return np.stack([found, is_tight, is_common])
 
 
-def repeat_by_chance(labelled: Examples) -> bool:
-    """Whether rows would still repeat if each column were shuffled on its own."""
+def _are_common(labelled: Examples, exact: Ids) -> NDArray[np.bool_]:
+    """Whether each row would be likely to repeat if every column were drawn on its own."""
     if len(labelled.shape) > 1 or not labelled:
-        return False
-    rows = labelled.spread(2**22).inputs().numpy()
-    shuffled = pd.DataFrame(np.random.default_rng(0).permuted(rows, axis=0))
-    return bool(shuffled.duplicated().mean() > BY_CHANCE)
+        return np.zeros(len(labelled), bool)
+    chance = np.full(len(labelled), math.log(len(labelled)))
+    for column in labelled.inputs().numpy().T:
+        _, values, counts = np.unique(column, return_inverse=True, return_counts=True)
+        # Its own copies would make each of a row's values look usual.
+        others = counts[values] - np.bincount(exact)[exact]
+        chance += np.log(np.maximum(others, 1e-3) / len(labelled))
+        if chance.max() < math.log(BY_CHANCE):
+            break
+    sets = pd.Series(labelled.labels.numpy()).groupby(exact)
+    is_state = (sets.transform("size") >= COMMON) & (sets.transform("nunique") > 1)
+    return np.asarray((chance >= math.log(BY_CHANCE)) | is_state)
 
 
 def joined(count: int, *links: tuple[Ids, Ids]) -> Ids:
@@ -78,7 +98,8 @@ def encoding_of(wanted: InputFormat) -> Preprocessing:
 
 
 def _hashes(examples: Examples) -> Ids:
-    batches = (inputs.flatten(1).numpy() for inputs, _ in examples.batches())
+    # Adding zero turns −0 into 0.
+    batches = ((inputs + 0.0).flatten(1).numpy() for inputs, _ in examples.batches())
     digests = (hashlib.sha256(row).digest()[:8] for batch in batches for row in batch)
     return np.frombuffer(b"".join(digests), np.int64)
 
@@ -91,27 +112,20 @@ def _placer(labelled: Examples, wanted: InputFormat) -> Callable[[Tensor], Tenso
     return lambda inputs: step(shrunk(inputs)).flatten(1)
 
 
-def _near_sets(points: Tensor, exact: Ids, labels: Tensor) -> tuple[Ids, Tensor, Ids]:
+def _near_sets(
+    neighbours: Neighbours, labels: Tensor, are_common: NDArray[np.bool_]
+) -> tuple[Ids, Tensor, Ids]:
     """Each point's set, how close a near-copy of it is at most, and whether its class is tight."""
-    count = min(NEIGHBOURS + 2, len(points))
-    found = [torch.cdist(part, points).topk(count, largest=False) for part in points.split(1000)]
-    distances, neighbours = map(torch.cat, zip(*found, strict=True))
+    count = min(NEIGHBOURS + 2, len(labels))
+    distances, places = neighbours.of(neighbours.points, count)
     # Each point is its own nearest. Those before the last wide gap are its near-copies.
     is_gap, before = distances[:, 1:] > GAP * distances[:, :-1], torch.arange(1, count)
     classes = torch.zeros_like(labels).long() if labels.is_floating_point() else labels
     # A gap around a whole class may only show that it is easy to tell.
     holds_class = before >= classes.bincount()[classes].unsqueeze(1)
     inside = (before * (is_gap & ~holds_class)).amax(1, keepdim=True).clamp(min=1)
-    is_near = torch.arange(count) < inside
-    near = is_near.nonzero()[:, 0].numpy(), neighbours[is_near].numpy()
-    sets = joined(len(points), near, (np.arange(len(points)), exact))
-    return (
-        sets,
-        distances.gather(1, inside).flatten() / GAP,
-        (is_gap & holds_class).any(1).long().numpy(),
-    )
-
-
-def _nearest(asked: Tensor, points: Tensor, reach: Tensor) -> Ids:
-    distance, nearest = torch.cdist(asked, points).min(1)
-    return nearest.where(distance < reach[nearest], -1).numpy()
+    is_rare = torch.from_numpy(~are_common)
+    is_near = (torch.arange(count) < inside) & is_rare[places] & is_rare.unsqueeze(1)
+    sets = joined(len(labels), (is_near.nonzero()[:, 0].numpy(), places[is_near].numpy()))
+    is_tight = (is_gap & holds_class).any(1).long().numpy()
+    return sets, distances.gather(1, inside).flatten() / GAP, is_tight

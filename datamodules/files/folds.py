@@ -1,4 +1,6 @@
-"""Deals units to folds. A unit is a group, or a set of copies, and is never divided."""
+"""Deals units to folds. A unit is a group, a set of copies or a block of time, and stays whole."""
+
+import math
 
 import numpy as np
 import pandas as pd
@@ -6,29 +8,42 @@ from numpy.typing import NDArray
 
 from lit_pretrain.noise import derive_seed
 
+Ids = NDArray[np.int64]
+
 VALIDATION_EVERY = 5
 
 
-def test_folds(
-    units: NDArray[np.int64], classes: NDArray[np.int64], folds: int, seed: int
-) -> NDArray[np.int64]:
+def test_folds(units: Ids, classes: Ids, folds: int, seed: int) -> Ids:
     """The fold in which each example is tested. Classes and sizes are spread evenly."""
     hand = _shuffled(units, classes, "test", seed)
     hand = hand.sort_values(["stratum", "size"], ascending=[True, False], kind="stable")
-    dealt: NDArray[np.int64] = pd.Series(np.arange(len(hand)) % folds, hand.index)[units].to_numpy()
+    dealt: Ids = pd.Series(np.arange(len(hand)) % folds, hand.index)[units].to_numpy()
     return dealt
 
 
-def validates(
-    units: NDArray[np.int64], classes: NDArray[np.int64], seed: int, fold: int
-) -> NDArray[np.bool_]:
-    """Whether each example goes to validation: a fifth of each class's units, and at least one."""
+def time_blocks(shares: NDArray[np.float64], folds: int) -> tuple[Ids, Ids]:
+    """Each example's fold, which is one stretch of time, and its block within all the folds.
+
+    Args:
+        shares: For each example, the share of all that come before it.
+    """
+    per_fold = max(VALIDATION_EVERY, math.ceil(math.sqrt(len(shares)) / folds))
+    blocks = (shares * folds * per_fold + 1e-9).astype(np.int64)
+    return blocks // per_fold, blocks
+
+
+def validates(units: Ids, classes: Ids, seed: int, fold: int, spare: int = 0) -> NDArray[np.bool_]:
+    """Whether each example goes to validation: a fifth of each class's units, and at least one.
+
+    Args:
+        spare: How many units of each class are left for training first.
+    """
     turns = _shuffled(units, classes, "val", seed, fold).groupby("stratum").cumcount()
-    chosen: NDArray[np.bool_] = (turns % VALIDATION_EVERY == 0)[units].to_numpy()
+    chosen: NDArray[np.bool_] = (turns % VALIDATION_EVERY == spare)[units].to_numpy()
     return chosen
 
 
-def _shuffled(units: NDArray[np.int64], classes: NDArray[np.int64], *seed: object) -> pd.DataFrame:
+def _shuffled(units: Ids, classes: Ids, *seed: object) -> pd.DataFrame:
     """Each unit's size and stratum. A unit of several classes counts for the rarest."""
     rarity = np.bincount(classes).argsort(kind="stable").argsort()
     hand = pd.Series(rarity[classes]).groupby(units).agg(stratum="min", size="size")

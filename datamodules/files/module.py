@@ -13,7 +13,7 @@ from lit_pretrain.datamodules.files import folds as dealing
 from lit_pretrain.datamodules.files.survey import Survey
 from lit_pretrain.errors import DataError, require
 from lit_pretrain.inputs import Options
-from lit_pretrain.inputs.reader import Task
+from lit_pretrain.inputs.reader import Case, Purpose, Task, counted
 from lit_pretrain.layers.input_format import InputFormat
 
 LARGEST_SIDE = 1024
@@ -37,10 +37,20 @@ class Files(DataModule):
         ignore: Columns to leave out.
         roles: Columns to take as a `number` or as a `category`, whatever they look like.
         group: What must stay in one split: a column, a key, or a regular expression in file names.
+            By default, any ID that repeats. `none` switches that off.
         decimal: A table's decimal mark, where its numbers don't show it.
         task: Whether the labels are `classes`, or a quantity for `regression`.
         image_size: The longer side that images are shrunk to, or a height and a width.
         folds: The number of folds of the cross-validation. A study sets it to its own.
+        time: The column or key by which the data is split in blocks of time, `order` for the
+            examples' own order, or `none`. By default it is recognised.
+        copies: With `none`, copies and near-copies aren't kept in one split.
+        missing_labels: The labels that mean unlabelled, besides an empty one.
+        case: Whether to `keep` or to `ignore` the case of categories and labels.
+        encoding: That of a CSV file which isn't UTF-8 or UTF-16. By default, Windows-1252.
+        channels: Whether an array's examples have their channels `first` or `last`.
+        exclude: Patterns of files and folders to skip in a tree of images.
+        folders: With `classes`, no folder is taken for a split, and no file for a mask.
     """
 
     def __init__(
@@ -58,6 +68,14 @@ class Files(DataModule):
         task: Task = "auto",
         image_size: int | tuple[int, int] | None = None,
         folds: int = 5,
+        time: str | None = None,
+        copies: Literal["auto", "none"] = "auto",
+        missing_labels: list[str] | None = None,
+        case: Case = "auto",
+        encoding: str | None = None,
+        channels: Literal["first", "last"] | None = None,
+        exclude: list[str] | None = None,
+        folders: Literal["auto", "classes"] = "auto",
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -66,11 +84,19 @@ class Files(DataModule):
             1 <= sides.min() <= sides.max() <= LARGEST_SIDE,
             f"image_size must be from 1 to {LARGEST_SIDE:,}, not {image_size}.",
         )
-        given = {"data": path, "test": test, "unlabeled": unlabeled, "source": source_path}
+        given: dict[Purpose, str | Path | None] = {
+            "data": path,
+            "test": test,
+            "unlabeled": unlabeled,
+            "source": source_path,
+        }
         self.paths = {purpose: Path(p).expanduser() for purpose, p in given.items() if p}
         self.options = Options(
-            label, id, group, ignore or [], roles or {}, decimal, image_size, task
-        )
+            label=label, id=id, group=group, time=time, copies=copies, ignore=ignore or [],
+            roles=roles or {}, case=case, missing_labels=missing_labels, task=task,
+            decimal=decimal, encoding=encoding, image_size=image_size, channels=channels,
+            exclude=exclude or [], folders=folders,
+        )  # fmt: skip
         self.folds = folds
         self._wanted: InputFormat | None = None
 
@@ -98,8 +124,17 @@ class Files(DataModule):
                 vars(self).pop(name, None)
 
     def units_of(self, examples: Examples) -> Tensor:
-        places = torch.searchsorted(self.survey.labelled.rows, examples.rows)
-        return torch.tensor(self.survey.units)[places]
+        ties, places = self.survey.ties, self._places(examples)
+        if ties.timeline is None:
+            return torch.from_numpy(ties.units[places])
+        is_pool = self.survey.index["part"].to_numpy()[examples.rows.numpy()] == ""
+        blocks = dealing.time_blocks(ties.timeline.shares, self.folds)[1]
+        return torch.from_numpy(np.where(is_pool, -1 - blocks[places], ties.units[places]))
+
+    @property
+    def reference_labels(self) -> Tensor | None:
+        is_needed = self.survey.ties.timeline is not None and self.cross_validates
+        return self.dataset.pool.labels if is_needed else None
 
     def name_of(self, row: int) -> str:
         return self.survey.names[row]
@@ -123,22 +158,34 @@ class Files(DataModule):
         pool, val, test = dataset.pool, dataset.val, dataset.test
         if not pool:
             return dataset
+        in_time = self.survey.ties.timeline is not None
         if self.cross_validates:
             require(self.folds >= 2, "Cross-validation takes 2 folds or more. Or give --test.")
             require(self.fold <= self.folds, f"There is no fold {self.fold} of {self.folds}.")
-            dealt = dealing.test_folds(*self._hand(pool), self.folds, self.split_seed)
-            test = pool[_mask(dealt == self.fold)]
+            test = pool[_mask(self._test_folds(pool) == self.fold)]
         pool, val = self._apart(pool, test), self._apart(val, test)
         if not dataset.val and pool:
-            val = pool[_mask(dealing.validates(*self._hand(pool), self.split_seed, self.fold))]
+            chosen = dealing.validates(*self._hand(pool), self.split_seed, self.fold, int(in_time))
+            val = pool[_mask(chosen)]
         pool = self._apart(pool, val)
-        self._check_split(dataset, pool, *([] if dataset.val else [val]))
-        if self.cross_validates and self.fold < self.folds:
-            self._check_split(dataset, test)
+        self._check_split(dataset, pool)
+        is_tested = self.cross_validates and self.fold < self.folds
+        for held in [val] * (not dataset.val) + [test] * is_tested:
+            # A stretch of time holds whatever classes it holds.
+            self._check_split(dataset, held, needs_all_classes=not in_time)
         assert dataset.unlabelled is not None
         unlabelled = pool.without_labels() + self._apart(dataset.unlabelled, test + val)
         source = dataset.source and self._apart(dataset.source, test + val)
         return replace(dataset, pool=pool, val=val, test=test, unlabelled=unlabelled, source=source)
+
+    def _test_folds(self, pool: Examples) -> np.ndarray:
+        if (timeline := self.survey.ties.timeline) is None:
+            return dealing.test_folds(*self._hand(pool), self.folds, self.split_seed)
+        return dealing.time_blocks(timeline.shares, self.folds)[0][self._places(pool)]
+
+    def _places(self, examples: Examples) -> np.ndarray:
+        """Among the labelled."""
+        return torch.searchsorted(self.survey.labelled.rows, examples.rows).numpy()
 
     def _hand(self, examples: Examples) -> tuple[np.ndarray, np.ndarray]:
         classes = torch.zeros_like(examples.rows) if self.dataset.regression else examples.labels
@@ -146,33 +193,49 @@ class Files(DataModule):
 
     def _apart(self, examples: Examples, held: Examples) -> Examples:
         """Without the held examples, their copies and the other members of their groups."""
-        return examples[~_mask(self.survey.tied_to(self.units_of(held).numpy()))[examples.rows]]
+        ties = self.survey.ties
+        return examples[~_mask(ties.tied_to(ties.units[self._places(held)]))[examples.rows]]
 
-    def _check_split(self, dataset: Dataset, *parts: Examples) -> None:
+    def _check_split(
+        self, dataset: Dataset, part: Examples, needs_all_classes: bool = True
+    ) -> None:
         fewest = max(self.folds, 3) if self.cross_validates else 2
-        for part in parts:
-            if dataset.regression and len(part) < FEWEST_FOR_A_VARIANCE:
-                # Validation gets the smallest share: a fifth of what the test leaves.
-                self._refuse(
-                    dataset.pool, "The data", 2 * dealing.VALIDATION_EVERY * FEWEST_FOR_A_VARIANCE
-                )
-            elif not dataset.regression:
-                counts = part.labels.bincount(minlength=len(dataset.classes))
-                if not counts.all():
-                    label = int(counts.argmin())
-                    members = dataset.pool[dataset.pool.labels == label]
-                    self._refuse(members, f"Class {dataset.classes[label]}", fewest)
+        if dataset.regression and len(part) < FEWEST_FOR_A_VARIANCE:
+            # Validation gets the smallest share: a fifth of what the test leaves.
+            fewest = 2 * dealing.VALIDATION_EVERY * FEWEST_FOR_A_VARIANCE
+            self._refuse(dataset.pool, "The data", fewest)
+        elif not part and not needs_all_classes:
+            self._refuse(dataset.pool, "The data", 2 * fewest)
+        elif not dataset.regression and needs_all_classes:
+            counts = part.labels.bincount(minlength=len(dataset.classes))
+            if not counts.all():
+                label = int(counts.argmin())
+                members = dataset.pool[dataset.pool.labels == label]
+                self._refuse(members, f"Class {dataset.classes[label]}", fewest)
 
     def _refuse(self, members: Examples, subject: str, fewest: int) -> None:
-        units = len(self.units_of(members).unique())
-        found = f"{len(members):,} labelled example{'s' * (len(members) != 1)}"
-        found += f", in {units:,} groups or sets of copies" if units < len(members) else ""
-        fewer_folds = " use fewer --folds," if self.cross_validates and self.folds > 3 else ""
-        raise DataError(
-            f"{subject} is too small to split: it has {found}. Training, validation and every "
-            f"test need some of their own, which takes {fewest} or more that share nothing with "
-            f"the rest. Label more,{fewer_folds} or leave it out."
+        ties, target = self.survey.ties, self.survey.target
+        units, found = (
+            len(self.units_of(members).unique()),
+            counted(len(members), "labelled example"),
         )
+        need = (
+            f"Training, validation and every test need some of their own, which takes {fewest} or "
+            "more that share nothing with the rest."
+        )
+        if ties.timeline:
+            found += f", in {counted(units, 'block')} of time by {ties.timeline.source}"
+            need = "Each fold tests one stretch of time, and needs others to train and validate on."
+        elif units < len(members):
+            kinds = f"groups by {' and '.join(ties.grouped_by)}" if ties.grouped_by else "groups"
+            found += f", in {units:,} {kinds} or sets of copies"
+        fewer_folds = " use fewer --folds," if self.cross_validates and self.folds > 3 else ""
+        ways = [f"Label more,{fewer_folds} or leave it out."]
+        if ties.ways_out:
+            ways.append(f"If the examples are independent, add {' or '.join(ties.ways_out)}.")
+        if not target.regression and target.label_type in ("integer", "float"):
+            ways.append("If the labels are a quantity, add --task regression.")
+        raise DataError(f"{subject} is too small to split: it has {found}. {need} {' '.join(ways)}")
 
 
 def _mask(flags: Any) -> Tensor:

@@ -1,25 +1,32 @@
 """All that a user's files hold, read once and before any fold is drawn."""
 
 import sys
+from collections import deque
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, replace
-from functools import cached_property
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from tqdm.auto import tqdm
 
 from lit_pretrain.datamodules.cache import cached, remembered, stamp
 from lit_pretrain.datamodules.examples import Examples, Joined
-from lit_pretrain.datamodules.files import copies
 from lit_pretrain.datamodules.files.target import read_target
+from lit_pretrain.datamodules.files.ties import Ties
 from lit_pretrain.errors import DataError
-from lit_pretrain.inputs import Images, Options, Reader, Table, open_reader
-from lit_pretrain.inputs.sheets import key_of
+from lit_pretrain.inputs import Images, Options, Reader, Table, labels, open_reader
+from lit_pretrain.inputs.arrays import is_file
+from lit_pretrain.inputs.reader import OFF, Purpose, Times
+from lit_pretrain.inputs.tables.roles import left_out
+from lit_pretrain.inputs.tables.sheets import key_of
 from lit_pretrain.layers.input_format import InputFormat
+
+Readers = dict[Purpose, Reader]
 
 SECONDS_BEFORE_A_BAR = 3
 
@@ -35,122 +42,100 @@ class Survey:
     Attributes:
         index: A row for each example, whose `part` may also be `source`.
         labelled: In the order of the index.
+        names: What the user calls each labelled example, by its row.
+        notes: What the user should know of how the files were read.
     """
 
     def __init__(
-        self, paths: Mapping[str, Path], options: Options, wanted: InputFormat | None
+        self, paths: Mapping[Purpose, Path], options: Options, wanted: InputFormat | None
     ) -> None:
-        self.main, self.options = open_reader(paths["data"], options), options
-        self.readers = {
-            purpose: self.main if purpose == "data" else open_reader(path, self._other_options())
-            for purpose, path in paths.items()
-        }
-        indexes = {purpose: self._index_of(purpose) for purpose in paths}
-        self.counts = {purpose: len(index) for purpose, index in indexes.items()}
-        self.index = pd.concat(indexes.values(), ignore_index=True)
-        self._stamps = {p: list(map(stamp, reader.files)) for p, reader in self.readers.items()}
-        rows = np.flatnonzero(self.index["label"] != "")
-        name = self.main.label if isinstance(self.main, Table) else "label"
-        self.target = read_target(
-            self.index.iloc[rows], name, options.task, not isinstance(self.main, Table)
-        )
-        self.format = wanted or self._proposed(indexes["data"])
+        self.paths, self.options = paths, options
+        self.notes: list[str] = []
+        readers = self._open()  # They aren't kept, since a table's holds all its cells.
+        main = readers["data"]
+        self.index = pd.concat(map(_index_of, readers.values()), ignore_index=True)
+        self._stamps = {purpose: list(map(stamp, own.files)) for purpose, own in readers.items()}
+        rows = self._labelled_rows(readers)
+        self.target = read_target(self.index.iloc[rows], main)
+        own = self._proposed(main)
+        self.format = replace(_adopted(wanted, own), label_type=self.target.label_type)
         self._check_inputs()
-        self.storage = Joined([self._stored(purpose) for purpose in paths])
+        self.storage = Joined([self._stored(reader) for reader in readers.values()])
         self.labelled = Examples(self.storage, self.target.labels, torch.from_numpy(rows))
-        self._check_groups(rows)
-
-    def _stored(self, purpose: str) -> Tensor:
-        """One path's examples, which are prepared once and then mapped from disk."""
-        wanted = self.format
-        key = self._stamps[purpose], wanted, self.options.decimal
-        dtype = torch.uint8 if wanted.values == "bytes" else torch.float32
-        count = self.counts[purpose]
-        return cached(
-            key, (count, *wanted.shape), _with_bar(self.readers[purpose], wanted, count), dtype
+        named = (readers[purpose] for purpose in readers if purpose in ("data", "test"))
+        names = [name for reader in named for name in reader.names(self.format)]
+        self.names = {row: names[row] for row in rows.tolist()}
+        self.ties = Ties(
+            self.labelled,
+            self.index,
+            self.format,
+            options,
+            groups=self._groups(readers, own),
+            times=self._times(main, own),
+            key=self._stamps,
         )
+        self.notes = list(filter(None, [*self.notes, left_out(self.format, options.id)]))
 
     def labelled_in(self, wanted: InputFormat) -> Iterator[Tensor]:
         """The labelled examples alone, read again in another format."""
         rows = self.labelled.rows.numpy()
-        for purpose, reader in self.readers.items():
-            if len(own := rows[(rows >= 0) & (rows < self.counts[purpose])]):
+        for reader in self._open().values():
+            if len(own := rows[(rows >= 0) & (rows < len(reader))]):
                 yield from filter(len, reader.read_only(own, wanted))
-            rows = rows - self.counts[purpose]
+            rows = rows - len(reader)
 
-    @property
-    def originals(self) -> copies.Ids:
-        """For every example, the place among the labelled of the one that it copies, or −1."""
-        return np.asarray(self._copies[0])
+    def _open(self) -> Readers:
+        """Another table has the main one's columns. A .npy beside an array is the main array's."""
+        main = open_reader(self.paths["data"], self.options)
+        options = self.options
+        if isinstance(main, Table):
+            options = replace(options, columns=list(main.sheet.columns))
+        elif is_file(options.label or ""):
+            options = replace(options, label=None)
+        return {
+            purpose: main
+            if purpose == "data"
+            else open_reader(path, replace(options, purpose=purpose))
+            for purpose, path in self.paths.items()
+        }
 
-    @property
-    def tight_classes(self) -> list[str]:
-        """Those whose examples are all so alike that they might be near-copies."""
-        flags = pd.Series(self._copies[1][self.labelled.rows.numpy()])
-        shares = flags.groupby(self.labelled.labels.numpy()).mean()
-        return (
-            []
-            if self.target.regression
-            else [self.target.classes[n] for n in shares.index[shares > 0.5]]
+    def _labelled_rows(self, readers: Readers) -> NDArray[np.intp]:
+        index, options = self.index, self.options
+        index["label"], note = labels.settle(
+            index["label"], index["value"], options.missing_labels, options.task
         )
+        readers["data"].note(note)
+        if "test" in readers and (index["label"][index["part"] == "test"] == "").all():
+            raise DataError(
+                f"{readers['test'].path} has no labels, so nothing can be tested on it."
+            )
+        return np.flatnonzero(index["label"] != "")
 
-    @cached_property
-    def _copies(self) -> copies.Ids:
-        def search() -> Iterator[Tensor]:
-            yield torch.tensor(copies.search(Examples(self.storage), self.labelled, self.format))
-
-        key = self._stamps, self.format, self.options, self.labelled.fingerprint
-        return cached(key, (2, len(self.index)), search(), torch.int64).numpy()
-
-    @cached_property
-    def relatives(self) -> copies.Ids:
-        """For every example, the place among the labelled of the first of its group, or −1."""
-        groups = self.index["group"]
-        places = pd.Series(np.arange(len(self.labelled)), groups.iloc[self.labelled.rows.numpy()])
-        first = places[places.index != ""].groupby(level=0).min()
-        found: copies.Ids = first.reindex(groups, fill_value=-1).to_numpy()
-        return found
-
-    @cached_property
-    def units(self) -> copies.Ids:
-        """For each labelled example, a number that it shares with its group and its copies."""
-        rows, own = self.labelled.rows.numpy(), np.arange(len(self.labelled))
-        ends = (ties[rows] for ties in (self.originals, self.relatives))
-        return copies.joined(len(own), *((own, np.where(end < 0, own, end)) for end in ends))
-
-    def tied_to(self, held: copies.Ids) -> np.ndarray:
-        """Whether each example shares a group with, or is a copy of, one in these units."""
-        is_held = np.append(np.isin(self.units, held), False)  # The last is for a place of −1.
-        return np.asarray(is_held[self.originals] | is_held[self.relatives])
-
-    @cached_property
-    def names(self) -> list[str]:
-        """Of the examples of `data` and `test`, which come first."""
-        labelled = (
-            self.readers[purpose] for purpose in ("data", "test") if purpose in self.readers
-        )
-        return [name for reader in labelled for name in reader.names(self.format)]
-
-    def _index_of(self, purpose: str) -> pd.DataFrame:
-        reader = self.readers[purpose]
-        if isinstance(reader, Table):
-            if purpose == "test" or (purpose == "data" and self.options.label):
-                reader.column(reader.label)
-            if self.options.group and purpose != "source":
-                reader.column(self.options.group)
-        if purpose in ("unlabeled", "source"):
-            part = "source" if purpose == "source" else ""
-            return reader.plain_index().assign(part=part)
-        index = reader.index()
-        if purpose == "test" and (index["label"] == "").all():
-            raise DataError(f"{reader.path} has no labels, so nothing can be tested on it.")
-        return index.assign(part="test") if purpose == "test" else index
-
-    def _proposed(self, index: pd.DataFrame) -> InputFormat:
+    def _proposed(self, main: Reader) -> InputFormat:
+        index = self.index[: len(main)]
         usable, has_label = index["part"] != "test", index["label"] != ""
         rows = np.flatnonzero(usable & has_label), np.flatnonzero(usable & ~has_label)
-        key = self._stamps["data"], asdict(self.options)
-        return InputFormat.rebuild(remembered(key, lambda: self.main.propose(*rows).describe()))
+        description, notes = remembered(
+            (self._stamps["data"], self.options),
+            lambda: (main.propose(*rows).describe(), main.notes),
+        )
+        main.note(*notes)
+        return InputFormat.rebuild(description)
+
+    def _stored(self, reader: Reader) -> Tensor:
+        """One path's examples, which are prepared once and then mapped from disk."""
+        wanted = self.format
+        key = self._stamps[reader.options.purpose], wanted, reader.options
+        dtype = torch.uint8 if wanted.values == "bytes" else torch.float32
+        parts, earlier = _with_bar(reader, wanted), list(reader.notes)
+        stored = cached(key, (len(reader), *wanted.shape), parts, dtype)
+
+        def notes_of_reading() -> list[str]:
+            deque(parts, 0)  # None is left, unless the cache has lost only the notes.
+            return reader.notes[len(earlier) :]
+
+        self.notes += [*earlier, *remembered(key, notes_of_reading)]
+        return stored
 
     def _check_inputs(self) -> None:
         """An earlier model may have taken for input what this data keeps out of it."""
@@ -165,27 +150,62 @@ class Survey:
                     "or is left out. Train that model again with the same --label and --ignore."
                 )
 
-    def _check_groups(self, labelled: np.ndarray) -> None:
-        lacking = labelled[self.index["group"].iloc[labelled] == ""] if self.options.group else []
-        if len(lacking):
-            how = "doesn't match" if isinstance(self.main, Images) else "has no value for"
+    def _groups(self, readers: Readers, own: InputFormat) -> dict[str, NDArray[Any]]:
+        """Every example's group, by what `--group` names, or else by each ID that repeats."""
+        named = self.options.named_group
+        repeating = [c.name for c in own.columns if c.repeats and self.options.group != OFF]
+        found = {
+            name: np.concatenate([self._groups_in(reader, name) for reader in readers.values()])
+            for name in ([named] if named else repeating)
+        }
+        lacking = [row for row in self.names if not found[named][row]] if named else []
+        if lacking:
+            how = "doesn't match" if isinstance(readers["data"], Images) else "has no value for"
             raise DataError(
-                f"--group {self.options.group} {how} the labelled example "
-                f"{self.names[lacking[0]]}, so it can't be kept with its group."
+                f"--group {named} {how} the labelled example {self.names[lacking[0]]}, so it "
+                "can't be kept with its group."
             )
+        return found
 
-    def _other_options(self) -> Options:
-        """Another table has the main one's columns. A .npy of labels is the main array's."""
-        if isinstance(self.main, Table):
-            return replace(self.options, columns=self.main.sheet.names)
-        names = self.options.label, self.options.group
-        label, group = (None if (name or "").endswith(".npy") else name for name in names)
-        return replace(self.options, label=label, group=group)
+    def _groups_in(self, reader: Reader, name: str) -> NDArray[Any]:
+        purpose = reader.options.purpose
+        if isinstance(reader, Table) and self.options.named_group and purpose != "source":
+            reader.column(name)
+        groups = None if is_file(name) and purpose != "data" else reader.groups(name)
+        return np.full(len(reader), "", object) if groups is None else groups.astype(object)
+
+    def _times(self, main: Reader, own: InputFormat) -> dict[str, Times]:
+        found = {} if self.options.time == OFF else dict(main.times(own))
+        if (name := self.options.named_time) and not found:
+            raise DataError(
+                f"--time {name} names no dates or numbers in {main.path}. If the examples are "
+                "stored in order of time, give --time order."
+            )
+        return found
 
 
-def _with_bar(reader: Reader, wanted: InputFormat, count: int) -> Iterator[Tensor]:
+def _index_of(reader: Reader) -> pd.DataFrame:
+    purpose = reader.options.purpose
+    index = reader.index() if purpose in ("data", "test") else reader.plain_index()
+    return index.assign(part=purpose) if purpose in ("test", "source") else index
+
+
+def _adopted(wanted: InputFormat | None, own: InputFormat) -> InputFormat:
+    """An earlier model's format. Pictures may reach it from another kind of file than its own."""
+    if wanted is None or not (wanted.are_pixels and own.are_pixels):
+        return wanted or own
+    return replace(wanted, array=own.array, span=own.span)
+
+
+def _with_bar(reader: Reader, wanted: InputFormat) -> Iterator[Tensor]:
     title, seconds = f"Reading {reader.path.name}", 0.3 if sys.stderr.isatty() else 10
-    with tqdm(desc=title, total=count, delay=SECONDS_BEFORE_A_BAR, mininterval=seconds) as bar:
+    count = 0
+    with tqdm(
+        desc=title, total=len(reader), delay=SECONDS_BEFORE_A_BAR, mininterval=seconds
+    ) as bar:
         for batch in reader.read(wanted):
             yield batch
+            count += len(batch)
             bar.update(len(batch))
+    if count != len(reader):
+        raise DataError(f"{reader.path} holds a single example. Its first axis must count them.")

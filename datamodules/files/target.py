@@ -8,8 +8,9 @@ import torch
 from torch import Tensor
 
 from lit_pretrain.errors import DataError
-from lit_pretrain.inputs.reader import Task
-from lit_pretrain.inputs.roles import WHOLE_WITH_ZEROS
+from lit_pretrain.inputs import Reader, Table, labels
+from lit_pretrain.inputs.reader import Case
+from lit_pretrain.layers.input_format import LabelType
 
 # Whole numbers with no more values than this are classes.
 FEW_CLASSES = 20
@@ -24,41 +25,37 @@ class Target:
     classes: list[str]
     labels: Tensor
     regression: bool
+    label_type: LabelType
 
 
-def read_target(labelled: pd.DataFrame, name: str, task: Task, codes_are_usual: bool) -> Target:
-    """From the labelled rows of an index.
-
-    Args:
-        labelled: With their `label`, `value` and `part`.
-        name: What the user calls the labels.
-        task: What they are, if the user has said.
-        codes_are_usual: Whether this kind of file numbers its classes as a rule.
-    """
-    values, words = labelled["value"], labelled["label"]
-    known = labelled["part"] != "test"
-    if task == "regression" or (
-        task == "auto" and _is_quantity(values[known], name, codes_are_usual)
-    ):
+def read_target(labelled: pd.DataFrame, main: Reader) -> Target:
+    """From the labelled rows of an index, and the reader of the training data."""
+    values, words, task = labelled["value"], labelled["label"], main.options.task
+    known, name = labelled["part"] != "test", main.label if isinstance(main, Table) else "label"
+    is_open = task == "auto" and not main.has_class_labels
+    if task == "regression" or (is_open and _is_quantity(values[known], name, main)):
         if values.isna().any():
             raise DataError(
                 f"{name} is a quantity, but one of its values is {words[values.isna()].iloc[0]!r}. "
                 "Mend or empty that cell."
             )
-        return Target([name], torch.tensor(values.to_numpy(), dtype=torch.float32), True)
-    words = words.str.replace(WHOLE_WITH_ZEROS, r"\1", regex=True)
+        return Target([name], torch.tensor(values.to_numpy(), dtype=torch.float32), True, "float")
+    words = _in_one_case(words, main.options.case)
     classes = sorted(words[known].unique(), key=_natural_order)
-    _refuse_other_spellings(sorted(words.unique()))
     if unknown := set(words) - set(classes):
         raise DataError(
             f"The test data has the class {min(unknown)}, but no training example does."
         )
     if len(classes) == 1:
-        raise DataError(f"Every label is {classes[0]}. It takes two classes to tell any apart.")
-    return Target(classes, torch.tensor(pd.Index(classes).get_indexer(words)), False)
+        marks = " ".join(note for note in main.notes if "--missing-labels" in note)
+        raise DataError(
+            f"Every label is {classes[0]}. It takes two classes to tell any apart. {marks}".strip()
+        )
+    indices = torch.tensor(pd.Index(classes).get_indexer(words))
+    return Target(classes, indices, False, labels.type_of(classes, main.label_type))
 
 
-def _is_quantity(values: pd.Series, name: str, codes_are_usual: bool) -> bool:
+def _is_quantity(values: pd.Series, name: str, main: Reader) -> bool:
     counts = values.value_counts()
     if counts.empty or values.isna().mean() > 0.2:
         return False
@@ -69,7 +66,7 @@ def _is_quantity(values: pd.Series, name: str, codes_are_usual: bool) -> bool:
     count_off = counts.index.max() - counts.index.min() + 1 == len(counts)
     if counts.min() < USUAL_CLASS and not (count_off and counts.index.min() in (0, 1)):
         return True
-    if not codes_are_usual:
+    if isinstance(main, Table):  # Arrays number their classes as a rule.
         raise DataError(
             f"{name} has the whole numbers {counts.index.min():.0f} to {counts.index.max():.0f}, "
             "which could be classes or a quantity. Add --task classes or --task regression."
@@ -77,15 +74,18 @@ def _is_quantity(values: pd.Series, name: str, codes_are_usual: bool) -> bool:
     return False
 
 
-def _refuse_other_spellings(classes: list[str]) -> None:
+def _in_one_case(words: pd.Series, case: Case) -> pd.Series:
     """Single letters may well differ only in their case."""
     spelled: dict[str, str] = {}
-    for name in classes:
-        if len(name) > 1 and (other := spelled.setdefault(name.casefold(), name)) != name:
+    for name in words.value_counts().sort_index().sort_values(ascending=False, kind="stable").index:
+        other = spelled.setdefault(name.casefold(), name)
+        if other != name and len(name) > 1 and case == "auto":
+            first, second = sorted([other, name])
             raise DataError(
-                f"The labels {other} and {name} differ only in case. Spell one class one way, "
-                "or give two classes clearly different names."
+                f"The labels {first} and {second} differ only in case. Add --case ignore if they "
+                "are one class, or --case keep if they are two."
             )
+    return words.str.casefold().map(spelled) if case == "ignore" else words
 
 
 def _natural_order(name: str) -> tuple[list[int | str], str]:

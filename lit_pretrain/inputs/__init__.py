@@ -1,29 +1,38 @@
-"""From users' files to tensors, for training and for `predict` alike. No Lightning."""
+"""From users' data to tensors, for training and for `predict` alike. No Lightning."""
 
 from pathlib import Path
+
+import pyarrow as pa
 
 from lit_pretrain.errors import DataError
 from lit_pretrain.inputs.arrays import Arrays
 from lit_pretrain.inputs.images import IMAGE_SUFFIXES, Images
+from lit_pretrain.inputs.objects import Content
 from lit_pretrain.inputs.reader import Options, Reader
 from lit_pretrain.inputs.tables import Table
 
 __all__ = ["Arrays", "Images", "Options", "Reader", "Table", "open_reader"]
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz", ".parquet", ".pq")
+IN_MEMORY = Path("the data")
 
 
-def open_reader(path: Path, options: Options) -> Reader:
-    name = path.name.lower()
-    if not path.exists():
-        raise DataError(f"{path} doesn't exist.")
-    if path.is_dir() or name.endswith(IMAGE_SUFFIXES):
-        return Images(path, options)
+def open_reader(source: Content, options: Options) -> Reader:
+    """The reader of a path, or of what `objects.content_of` has made of a Python object."""
+    if isinstance(source, pa.Table):
+        return Table(IN_MEMORY, options, source)
+    if isinstance(source, dict):
+        return Arrays(IN_MEMORY, options, source)
+    name = source.name.lower()
+    if not source.exists():
+        raise DataError(f"{source} doesn't exist.")
+    if source.is_dir() or name.endswith(IMAGE_SUFFIXES):
+        return Images(source, options)
     if name.endswith((".npy", ".npz")):
-        return Arrays(path, options)
+        return Arrays(source, options)
     if name.endswith(TABLE_SUFFIXES):
-        return Table(path, options)
+        return Table(source, options)
     raise DataError(
-        f"{path} isn't a folder of images, a .npy or .npz array, or a CSV or Parquet table. "
+        f"{source} isn't a folder of images, a .npy or .npz array, or a CSV or Parquet table. "
         "Save it as one of those."
     )

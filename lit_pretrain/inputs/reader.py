@@ -1,7 +1,7 @@
-"""What every kind of file supplies."""
+"""What every kind of input supplies."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -11,43 +11,78 @@ import pandas as pd
 from numpy.typing import NDArray
 from torch import Tensor
 
-from lit_pretrain.layers.input_format import InputFormat
+from lit_pretrain.layers.input_format import InputFormat, LabelType, Mark
 
 Rows = NDArray[np.intp]
+Times = NDArray[np.float64]
+"""Numbers that rise with time, with NaN where an example has none."""
 Task = Literal["auto", "classes", "regression"]
+Case = Literal["auto", "keep", "ignore"]
+Purpose = Literal["data", "test", "unlabeled", "source", "answers"]
 
+# The value that switches off --group, --time or --copies.
+OFF = "none"
+# The value of --time for examples that are stored in order of time.
+STORED_ORDER = "order"
 # The longer side of the working size: for images that are small to begin with, and for photos.
 SMALL_SIDE, PHOTO_SIDE, PHOTOS_FROM = 48, 128, 192
+MOST_LISTED = 12
 
 
 @dataclass(frozen=True)
 class Options:
-    """How to read a file.
+    """How to read a path. `Files` describes all but the last two.
 
-    `Files` describes each but `columns`, which a table is known to have.
+    Attributes:
+        columns: Names that a table is known to have, and that mark its header.
+        purpose: What the examples are for. For `answers`, none is left out.
     """
 
     label: str | None = None
     id: str | None = None
     group: str | None = None
+    time: str | None = None
+    copies: Literal["auto", "none"] = "auto"
     ignore: list[str] = field(default_factory=list)
     roles: dict[str, Literal["number", "category"]] = field(default_factory=dict)
-    decimal: Literal[".", ","] | None = None
-    image_size: int | tuple[int, int] | None = None
+    case: Case = "auto"
+    missing_labels: list[str] | None = None
     task: Task = "auto"
+    decimal: Mark | None = None
+    encoding: str | None = None
+    image_size: int | tuple[int, int] | None = None
+    channels: Literal["first", "last"] | None = None
+    exclude: list[str] = field(default_factory=list)
+    folders: Literal["auto", "classes"] = "auto"
     columns: list[str] = field(default_factory=list)
+    purpose: Purpose = "data"
+
+    @property
+    def named_group(self) -> str | None:
+        return None if self.group == OFF else self.group
+
+    @property
+    def named_time(self) -> str | None:
+        return None if self.time in (OFF, STORED_ORDER) else self.time
 
 
 class Reader(ABC):
     """One path of a user's, whose examples always come in the same order.
 
+    Only `propose` looks at the data to decide how to read it. `read` follows the format that it
+    is given, so that no example's values depend on the others.
+
     Attributes:
         notes: What the user should know of how it was read.
+        label_type: That of the labels, if the input declares one. `index` sets it.
+        has_class_labels: Whether the input declares its labels to be classes, likewise.
     """
 
     def __init__(self, path: Path, options: Options) -> None:
         self.path, self.options = path, options
         self.notes: list[str] = []
+        self.label_type: LabelType | None = None
+        self.has_class_labels = False
 
     @property
     def files(self) -> list[Path]:
@@ -55,12 +90,24 @@ class Reader(ABC):
         return [self.path]
 
     @abstractmethod
+    def __len__(self) -> int:
+        """The number of examples."""
+
+    @abstractmethod
     def index(self) -> pd.DataFrame:
         """A row for each example, made by `index_of`."""
 
-    @abstractmethod
     def plain_index(self) -> pd.DataFrame:
-        """The same with only the groups, for examples whose labels aren't wanted."""
+        """The same for examples whose labels aren't wanted."""
+        return index_of(len(self))
+
+    def times(self, own: InputFormat) -> Iterator[tuple[str, Times]]:
+        """What could put the examples in order of time, by name. `own` is what `propose` gave."""
+        yield from ()
+
+    @abstractmethod
+    def groups(self, name: str) -> NDArray[Any] | None:
+        """Each example's group as text, if the input has that column, key or pattern."""
 
     @abstractmethod
     def names(self, wanted: InputFormat) -> list[str]:
@@ -81,6 +128,9 @@ class Reader(ABC):
             yield batch[rows[(start <= rows) & (rows < start + len(batch))] - start]
             start += len(batch)
 
+    def note(self, *sentences: str | None) -> None:
+        self.notes += [text for text in sentences if text and text not in self.notes]
+
     def working_size(self, height: int, width: int) -> tuple[int, int]:
         """Of images of this typical size, with their proportions."""
         size, longer = self.options.image_size, max(height, width)
@@ -90,22 +140,29 @@ class Reader(ABC):
         return max(1, round(height * scale)), max(1, round(width * scale))
 
 
-def index_of(
-    count: int, label: Any = "", value: Any = np.nan, group: Any = "", part: Any = ""
-) -> pd.DataFrame:
+def index_of(count: int, label: Any = "", value: Any = np.nan, part: Any = "") -> pd.DataFrame:
     """Each argument is one for all examples, or one for each. Empty text means that there is none.
 
     Args:
         count: The number of examples.
-        label: As text.
+        label: As text, just as the input has it. `labels.py` says which mean unlabelled.
         value: The label as a number, if it is one.
-        group: As text.
         part: `val` or `test`, if the user has set the example aside.
     """
-    columns = {"label": label, "value": value, "group": group, "part": part}
-    return pd.DataFrame(columns, index=pd.RangeIndex(count))
+    return pd.DataFrame({"label": label, "value": value, "part": part}, index=pd.RangeIndex(count))
 
 
 def evenly(rows: Rows, most: int) -> Rows:
     """At most so many of them, from the first to the last."""
     return rows[np.linspace(0, len(rows) - 1, min(most, len(rows))).round().astype(np.intp)]
+
+
+def listed(names: Sequence[str], most: int = MOST_LISTED) -> str:
+    """For a message, which a table of thousands of columns mustn't flood."""
+    if len(names) <= most:
+        return ", ".join(names)
+    return f"{', '.join(names[: most - 2])}, … {names[-1]} ({len(names):,} in all)"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

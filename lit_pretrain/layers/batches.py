@@ -1,5 +1,8 @@
 """Raw input on its way to a network. Here, `predict` can use it without importing Lightning."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import torch
 from torch import Tensor
 
@@ -16,3 +19,14 @@ def as_floats(stored: Tensor) -> Tensor:
     if stored.dtype == torch.uint8:
         return stored.float().div_(255)
     return stored if stored.is_floating_point() else stored.float()
+
+
+@contextmanager
+def single_precision() -> Iterator[None]:
+    """A caller's own default type mustn't change what a study or an estimator computes."""
+    theirs = torch.get_default_dtype()
+    torch.set_default_dtype(torch.float32)
+    try:
+        yield
+    finally:
+        torch.set_default_dtype(theirs)

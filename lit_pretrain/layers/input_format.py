@@ -1,9 +1,25 @@
 """What a network's raw input stands for, so that new files are prepared as training's were."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal
 
-Role = Literal["number", "category", "label", "group", "ID", "text", "constant", "ignored"]
+Role = Literal["number", "category", "label", "group", "ID", "time", "text", "constant", "ignored"]
+LabelType = Literal["text", "integer", "float", "boolean"]
+Mark = Literal[".", ","]
+
+
+@dataclass(frozen=True)
+class Span:
+    """The values that training met.
+
+    Attributes:
+        narrowest: The least range within one example, leaving out the flattest twentieth.
+    """
+
+    low: float
+    high: float
+    narrowest: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -13,7 +29,8 @@ class Column:
     Attributes:
         categories: A category's code is its place here. Any other value, or none, is −1.
         has_gaps: Whether a number is sometimes missing, which then becomes a feature of its own.
-        repeats: Whether an ID is shared by several rows.
+        repeats: Whether it is an ID that several rows share.
+        keeps_case: Whether `Aa` and `aa` are two categories. If not, all are in lower case.
     """
 
     name: str
@@ -21,6 +38,24 @@ class Column:
     categories: list[str] = field(default_factory=list)
     has_gaps: bool = False
     repeats: bool = False
+    keeps_case: bool = False
+    span: Span | None = field(default=None, compare=False)
+
+
+@dataclass(frozen=True)
+class ArrayLayout:
+    """How the array that a model was trained on held each example.
+
+    Attributes:
+        channels_last: Whether the last of three axes became the first.
+        white: What its pixels were divided by.
+        has_floats: Whether its type was a floating one.
+    """
+
+    shape: tuple[int, ...]
+    channels_last: bool = False
+    white: int = 1
+    has_floats: bool = True
 
 
 @dataclass(frozen=True)
@@ -31,17 +66,24 @@ class InputFormat:
         values: `bytes` and `deep` are pixels in [0, 1], from 8 bits or from more. `table` has a
             value for each of `inputs`, with NaN for a missing number. `raw` is taken as it comes.
         columns: All of a table's, with the ID that `predict` keeps as the first of its kind.
+        decimal: The mark of training's table, if it showed one.
+        span: Of the values, unless they are a table's or those of ordinary 8-bit pictures.
+        label_type: What the classes' names stand for.
     """
 
     shape: tuple[int, ...]
     values: Literal["bytes", "deep", "table", "raw"]
     columns: list[Column] = field(default_factory=list)
+    decimal: Mark | None = None
+    array: ArrayLayout | None = None
+    span: Span | None = None
+    label_type: LabelType = "text"
 
     @property
     def are_pixels(self) -> bool:
         return self.values in ("bytes", "deep")
 
-    @property
+    @cached_property
     def inputs(self) -> list[Column]:
         return [column for column in self.columns if column.role in ("number", "category")]
 
@@ -49,10 +91,34 @@ class InputFormat:
     def id(self) -> str | None:
         return next((column.name for column in self.columns if column.role == "ID"), None)
 
+    def __deepcopy__(self, _: object) -> "InputFormat":
+        return self  # It never changes, and a wide table's takes long to copy.
+
     def describe(self) -> dict[str, Any]:
-        return asdict(self) | {"shape": list(self.shape)}
+        return {
+            "shape": list(self.shape),
+            "values": self.values,
+            "columns": [vars(c) | {"span": c.span and dict(vars(c.span))} for c in self.columns],
+            "decimal": self.decimal,
+            "array": self.array and vars(self.array) | {"shape": list(self.array.shape)},
+            "span": self.span and dict(vars(self.span)),
+            "label_type": self.label_type,
+        }
 
     @classmethod
     def rebuild(cls, description: dict[str, Any]) -> "InputFormat":
-        columns = [Column(**column) for column in description["columns"]]
-        return cls(tuple(description["shape"]), description["values"], columns)
+        """What format 1 didn't store keeps its default."""
+        array = description.get("array")
+        return cls(
+            tuple(description["shape"]),
+            description["values"],
+            [Column(**column | {"span": _span_in(column)}) for column in description["columns"]],
+            description.get("decimal"),
+            ArrayLayout(**array | {"shape": tuple(array["shape"])}) if array else None,
+            _span_in(description),
+            description.get("label_type", "text"),
+        )
+
+
+def _span_in(description: dict[str, Any]) -> Span | None:
+    return Span(**description["span"]) if description.get("span") else None

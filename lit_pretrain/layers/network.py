@@ -34,6 +34,8 @@ class Network(nn.Module):
         classes: The name of each logit. Empty without a head, when the output is the features.
             In a regression, the name of the quantity.
         input_format: What the raw input stands for.
+        class_offsets: If the classes are uneven, what is added to the head's scores to give
+            logits at the real class shares. Otherwise empty.
         untrained: The layers that hold nothing but their initial weights.
     """
 
@@ -49,6 +51,7 @@ class Network(nn.Module):
         self.feature_scaling: Standardisation | None = None
         self.head: Head | None = None
         self.classes: list[str] = []
+        self.class_offsets: list[float] = []
         self.untrained = set(layers)
         shape = self.input_shape = tuple(input_shape)
         self.input_format = InputFormat(shape, "raw")
@@ -79,6 +82,18 @@ class Network(nn.Module):
         return isinstance(self.head, RegressionHead)
 
     def forward(self, inputs: Tensor) -> Tensor:
+        """(batch, *input_shape) → logits, a quantity, or without a head the features."""
+        return self.logits_from(self.scores(inputs))
+
+    def logits_from(self, scores: Tensor) -> Tensor:
+        if not self.class_offsets:
+            return scores
+        # As plain numbers, they tie no export to a device.
+        pairs = zip(scores.unbind(1), self.class_offsets, strict=True)
+        return torch.stack([score + offset for score, offset in pairs], 1)
+
+    def scores(self, inputs: Tensor) -> Tensor:
+        """The same before `class_offsets`. The greatest is the class that serves the metric."""
         self.check_input(inputs)
         features = self.features(inputs)
         outputs: Tensor = features if self.head is None else self.head(features)
@@ -127,7 +142,7 @@ class Network(nn.Module):
         """Give the stack a new head, whose weights are zero."""
         for layer in self.layers.values():
             layer.fold()
-        self.classes = list(classes)
+        self.classes, self.class_offsets = list(classes), []
         shape = self.feature_shape
         self.head = RegressionHead(shape) if regression else Head(shape, len(classes))
         self.feature_scaling = Standardisation(floor=1.0) if scale_features else None
@@ -182,6 +197,7 @@ class Network(nn.Module):
             "layers": {name: layer.describe() for name, layer in self.layers.items()},
             "untrained": sorted(self.untrained),
             "classes": self.classes,
+            "class_offsets": self.class_offsets,
             "regression": self.regression,
             "batch_norm": [name for name, layer in self.layers.items() if layer.norm],
             "scale_features": self.feature_scaling is not None,
@@ -201,6 +217,7 @@ class Network(nn.Module):
             network.add_head(
                 description["classes"], description["scale_features"], description["regression"]
             )
+        network.class_offsets = list(description.get("class_offsets", ()))  # Format 1 had none.
         for name in description["batch_norm"]:
             network.layers[name].add_batch_norm()
         network.load_state_dict({name: t.clone() for name, t in tensors.items()}, assign=True)

@@ -48,7 +48,7 @@ class TableEncoding(Preprocessing):
         self.register_buffer("numbers", (counts == 0).nonzero().flatten())
         self.register_buffer("marked", torch.tensor(self.gaps).nonzero().flatten())
         self.register_buffer("slot_column", torch.repeat_interleave(counts))
-        self.register_buffer("slot_code", torch.cat([torch.arange(float(n)) for n in counts]))
+        self.register_buffer("slot_code", _codes(counts))
         self.register_buffer("seen", torch.ones_like(self.slot_code))
         self.register_buffer("mean", torch.zeros(len(self.numbers)))
         self.register_buffer("deviation", torch.ones(len(self.numbers)))
@@ -82,3 +82,9 @@ class TableEncoding(Preprocessing):
 
     def _one_hot(self, inputs: Tensor) -> Tensor:
         return (inputs.index_select(1, self.slot_column) == self.slot_code).to(inputs.dtype)
+
+
+def _codes(counts: Tensor) -> Tensor:
+    """0 up to each count, one after another."""
+    starts = (counts.cumsum(0) - counts).repeat_interleave(counts)
+    return (torch.arange(len(starts)) - starts).float()

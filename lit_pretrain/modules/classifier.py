@@ -21,6 +21,7 @@ from lit_pretrain.layers.initialisation import SMALL_NORMAL
 from lit_pretrain.layers.replicas import separate, stack
 from lit_pretrain.metrics import class_weights
 from lit_pretrain.modules import health, restarts
+from lit_pretrain.modules.class_shares import class_offsets
 from lit_pretrain.modules.optimisation import Schedule, add_decay, fuse, rate_factor
 from lit_pretrain.modules.scores import Scores, checked, judged
 from lit_pretrain.modules.stage import STEPS_BETWEEN_CHECKS, Stage
@@ -235,6 +236,9 @@ class Classifier(Stage):
     def on_train_end(self) -> None:
         self.check_weights()
         self.inspect(self._death)
+        for index, (member, feed) in enumerate(zip(self.members, self.feeds, strict=True)):
+            if index not in self.failures:
+                member.class_offsets = class_offsets(member, feed)
 
     def validation_step(self, batch: Any, batch_idx: int) -> None:
         if self.scores.are_ours(self.trainer, batch_idx):

@@ -1,26 +1,25 @@
 """What a user should know of how their files were read, for the plan and the report alike."""
 
-import warnings
 from collections import defaultdict
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 import torch
-from torch import Tensor
 
-from lit_pretrain import metrics, pictures
+from lit_pretrain import pictures
 from lit_pretrain.datamodules import Files
 from lit_pretrain.datamodules.examples import interleave
-from lit_pretrain.datamodules.files.copies import MOST_SEARCHED, repeat_by_chance
+from lit_pretrain.inputs.reader import MOST_LISTED, counted, listed
 from lit_pretrain.layers.input_format import Column
+from lit_pretrain.layers.part import format_shape
+from lit_pretrain.study.giveaways import giveaways
 
-# A column gives the label away if a tree on it alone errs less than this.
-GIVEAWAY = 0.03
-MOST_TRIED, MOST_LISTED, SHOWN = 2000, 12, 16
+MOST_COLUMNS_LISTED, SHOWN = 40, 16
 ROLES = {
     "label": "The label", "group": "The group", "number": "Numbers", "category": "Categories",
     "ID": "Left out, as IDs", "text": "Left out, as free text", "constant": "Left out, as constant",
-    "ignored": "Left out, as asked",
+    "time": "Left out, as dates", "ignored": "Left out, as asked",
 }  # fmt: skip
 
 
@@ -31,43 +30,45 @@ class Briefing:
     @cached_property
     def facts(self) -> dict[str, str]:
         facts = {"Examples": self._examples(), "Target": self._target()}
-        if len(shape := self.survey.format.shape) == 3:
+        wanted = self.survey.format
+        if len(shape := wanted.shape) == 3:
             kind = {1: "grey", 3: "in colour"}.get(shape[0], f"with {shape[0]} channels")
             facts["Working size"] = (
                 f"{shape[2]} wide and {shape[1]} high, {kind}. Change it with --image-size."
             )
+        if wanted.span:
+            facts["Values"] = self._values()
         by_role: dict[str, list[str]] = defaultdict(list)
-        for column in self.survey.format.columns:
+        for column in wanted.columns:
             by_role[column.role].append(_named(column))
-        facts |= {
-            title: ", ".join(by_role[role]) for role, title in ROLES.items() if role in by_role
+        return facts | {
+            title: listed(by_role[role], MOST_COLUMNS_LISTED)
+            for role, title in ROLES.items()
+            if role in by_role
         }
-        notes = [note for reader in self.survey.readers.values() for note in reader.notes]
-        if notes := notes + self._ties():
-            facts["Notes"] = " ".join(notes)
-        return facts
+
+    @cached_property
+    def notes(self) -> list[str]:
+        """How the reading and the splits bear on the result."""
+        return [*self.survey.notes, *self._splits(), *self._ties()]
 
     @cached_property
     def warnings(self) -> list[str]:
         """What could make a good result false."""
-        found = [
-            f"The column {name} alone predicts the label. If it wouldn't be known when a "
-            "prediction is needed, the result is too good: leave it out with --ignore."
-            for name in self._giveaways()
-        ]
-        if self.data.options.group:
-            return found
-        found += [
-            f"Several rows share each {column.name}. If they aren't independent, the result is too "
-            f"good: add --group {column.name}."
-            for column in self.survey.format.columns
-            if column.repeats
-        ]
-        if tight := self.survey.tight_classes:
+        found, ties = [], self.survey.ties
+        if names := giveaways(self.data):
+            subject = f"The column {names[0]}" if len(names) == 1 else f"Each of {listed(names)}"
             found.append(
-                f"Within {', '.join(tight[:MOST_LISTED])}, all examples are nearly alike. If they "
-                "show one and the same thing, the result is too good."
+                f"{subject} alone predicts the label. If it wouldn't be known when a prediction "
+                "is needed, the result is too good: leave it out with --ignore."
             )
+        if not ties.grouped_by and not self.dataset.regression:
+            shares = pd.Series(ties.are_tight).groupby(self.survey.labelled.labels.numpy()).mean()
+            if tight := [self.dataset.classes[label] for label in shares.index[shares > 0.5]]:
+                found.append(
+                    f"Within {listed(tight)}, all examples are nearly alike. If they show one and "
+                    "the same thing, the result is too good."
+                )
         return found
 
     @cached_property
@@ -80,10 +81,19 @@ class Briefing:
         images = pool[
             (order if self.dataset.regression else interleave(pool.labels, order))[:SHOWN]
         ].inputs()
-        if not self.survey.format.are_pixels:
-            images = images.mean(1, keepdim=True)
-            images = (images - images.min()) / (images.max() - images.min() + 1e-12)
+        is_plain = self.survey.format.values == "bytes" and pool.shape[0] in (1, 3)
+        images = images if is_plain else pictures.stretched(images)
         return pictures.png(pictures.grid(images, columns=SHOWN // 2))
+
+    def _values(self) -> str:
+        wanted = self.survey.format
+        assert wanted.span is not None
+        white = wanted.array.white if wanted.array else 1
+        kind = f"Pixels, with {white} for white," if wanted.are_pixels else "Plain numbers"
+        stored = f", stored as {format_shape(wanted.array.shape or (1,))}" if wanted.array else ""
+        return (
+            f"{kind} from {white * wanted.span.low:.5g} to {white * wanted.span.high:.5g}{stored}."
+        )
 
     def _examples(self) -> str:
         data = self.dataset
@@ -107,51 +117,40 @@ class Briefing:
             + "."
         )
 
+    def _splits(self) -> list[str]:
+        ties, options, notes = self.survey.ties, self.data.options, []
+        if ties.grouped_by and not options.group:
+            notes.append(
+                f"Rows that share a {' or a '.join(ties.grouped_by)} stay in one split, which "
+                f"leaves {counted(len(np.unique(ties.units)), 'group')}. --group none turns that off."
+            )
+        if ties.timeline:
+            notes.append(
+                f"The data is split in blocks of time, by {ties.timeline.source}, since neighbours "
+                "in time would give each other's labels away. --time none turns that off."
+            )
+        if options.copies == "none":
+            notes.append("Copies weren't searched for, as --copies none asks.")
+        return notes
+
     def _ties(self) -> list[str]:
-        survey, rows = self.survey, self.survey.labelled.rows.numpy()
-        repeated = int((survey.originals[rows] != np.arange(len(rows))).sum())
-        others = int((survey.originals >= 0).sum()) - len(rows)
+        survey, ties, rows = self.survey, self.survey.ties, self.survey.labelled.rows.numpy()
+        repeated = int((ties.originals[rows] != np.arange(len(rows))).sum())
+        others = int((ties.originals >= 0).sum()) - len(rows)
         fold = self.data.variant(fold=0).parts
         dropped = len(rows) - len(fold.pool) - len(fold.val) - len(fold.test)
-        ungrouped = int((survey.index["group"] == "").sum()) if self.data.options.group else 0
         untested = int(((survey.index["part"] == "test") & (survey.index["label"] == "")).sum())
-        counted = [
+        counts = [
             (repeated, "labelled examples are copies or near-copies of others, and stay with them"),
             (others, "unlabelled ones copy a labelled one, and are held out when it is"),
             (dropped, "labelled ones are left out, as relatives or copies of a held-out one"),
-            (ungrouped, "unlabelled ones belong to no group"),
+            (ties.common_rows, "rows are common enough to be equal by chance, and aren't copies"),
+            (ties.ungrouped, "examples belong to no group"),
             (untested, "test examples have no label, and are left out"),
         ]
-        notes = [f"{count:,} {what}." for count, what in counted if count]
-        if repeat_by_chance(survey.labelled):
-            notes.append("Rows are often equal by chance, so none is taken for a copy.")
-        elif len(rows) > MOST_SEARCHED:
-            notes.append(f"With over {MOST_SEARCHED:,} labels, only exact copies are found.")
-        return notes
-
-    def _giveaways(self) -> list[str]:
-        if not (columns := self.survey.format.inputs):
-            return []
-        tried = self.dataset.pool.spread(MOST_TRIED * len(columns))
-        inputs = tried.inputs()
-        return [
-            column.name
-            for index, column in enumerate(columns)
-            if self._error_alone(inputs[:, [index]], tried.labels) < GIVEAWAY
-        ]
-
-    def _error_alone(self, values: Tensor, labels: Tensor) -> float:
-        from sklearn.model_selection import KFold, cross_val_predict
-        from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
-
-        regression = self.dataset.regression
-        tree = (DecisionTreeRegressor if regression else DecisionTreeClassifier)(random_state=0)
-        with warnings.catch_warnings(action="ignore"):
-            folds = KFold(min(3, len(values)), shuffle=True, random_state=0)
-            guesses = torch.tensor(
-                cross_val_predict(tree, values.numpy(), labels.numpy(), cv=folds)
-            )
-        return metrics.score("squared_error" if regression else "balanced_error", guesses, labels)
+        notes = [f"{count:,} {what}." for count, what in counts if count]
+        notes += ["--copies none turns the search for copies off."] * bool(repeated or others)
+        return [" ".join(notes)] if notes else []
 
 
 def _named(column: Column) -> str:

@@ -168,7 +168,7 @@ class Findings:
             known, test = data.parts.pool.labels, data.split("test").labels
             answer = known.mean() if data.dataset.regression else known.bincount().argmax()
             guesses = answer.expand(len(test))
-            losses = metrics.losses(data.metric, guesses, test).numpy()
+            losses = metrics.losses(data.metric, guesses, test, data.reference_labels).numpy()
             return replace(result, losses=losses, guesses=guesses.numpy())
 
         if self.design.transitions or not self.winner or not self.standing_results:

@@ -1,23 +1,22 @@
 """Studies from Python: data in memory goes in, and results that a notebook shows come out."""
 
 import html
-import io
 import json
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
-import torch
 
-from lit_pretrain import configs, prediction
+from lit_pretrain import configs, prediction, shorthand
 from lit_pretrain.datamodules.cache import keep
-from lit_pretrain.errors import RunError, require
-from lit_pretrain.inputs.arrays import without_minus_one
+from lit_pretrain.errors import DataError, RunError, require
+from lit_pretrain.inputs import Options
+from lit_pretrain.inputs.objects import as_file, content_of
+from lit_pretrain.inputs.reader import OFF
 from lit_pretrain.layers import Network
+from lit_pretrain.layers.batches import single_precision
 from lit_pretrain.runs import folder, load
 from lit_pretrain.study import command, pairing
 from lit_pretrain.study.best import BEST
@@ -25,7 +24,6 @@ from lit_pretrain.study.flags import read_study
 from lit_pretrain.study.statistics import Interval
 
 REPORT_HEIGHT = 900
-GROUP = "group"
 
 
 @dataclass(frozen=True)
@@ -67,9 +65,19 @@ class Study:
         """The model in `best/`."""
         return load(self.folder / BEST)
 
-    def predict(self, data: Any) -> pd.DataFrame:
-        """The best model's answers, as `lit-pretrain predict` gives them."""
-        return prediction.answers(self.best, _as_file(data))
+    def predict(self, data: Any, **options: Any) -> pd.DataFrame:
+        """The best model's answers, as `lit-pretrain predict` gives them, on a frame's own index.
+
+        Args:
+            data: In any form that `compare` takes.
+            options: `predict`'s flags: `id`, `decimal`, `encoding`, `exclude` and `channels`.
+        """
+        content = content_of(data, as_table=self.best.input_format.values == "table")
+        if isinstance(options.get("exclude"), str):
+            options["exclude"] = [options["exclude"]]
+        with single_precision():
+            table = prediction.answers(self.best, content, Options(**options))
+        return table.set_axis(data.index) if isinstance(data, pd.DataFrame | pd.Series) else table
 
     def contrast(self, method: str, control: str, labels: int | None = None) -> Interval:
         """The control's test error less the method's, by default at the largest budget."""
@@ -107,91 +115,74 @@ def compare(
 
     Args:
         data: A path, an array, a DataFrame, or a torch `Dataset` of inputs or of (input, label).
-        y: The labels, unless the data holds them. −1, NaN, None or empty text means unlabelled.
+        y: The labels, or the name of the column that holds them. −1, NaN, None or empty text
+            means unlabelled.
         unlabeled: More examples, in any of those forms.
         source: Examples from a related domain.
         test: Labelled examples to test on: a form that holds its labels, or (inputs, labels).
         config: A file or a shipped config, in place of the study that the data suggests.
         options: Any other flag, such as `out="runs/mine"`, `folds=3` or `group="patient"`.
-            `group` may also hold each example's group.
+            `group` and `time` may also hold a value for each example.
     """
-    label, is_quantity = options.get("label") or "label", options.get("task") == "regression"
-    groups = None
-    if not isinstance(options.get("group"), str | None):
-        groups, options["group"] = options["group"], GROUP
-    given = {"data": (data, y, groups), "unlabeled": (unlabeled,), "source": (source,)}
-    given["test"] = test if isinstance(test, tuple) else (test,)
+    if isinstance(y, str):
+        y, options["label"] = None, y
+    label = "label" if options.get("label") is None else str(options["label"])
+    beside = {label: y}
+    for name in ("group", "time"):
+        if options.get(name) is False:
+            options[name] = OFF
+        elif pd.api.types.is_list_like(options.get(name)):
+            beside[name], options[name] = options[name], name
+    if isinstance(getattr(y, "dtype", None), pd.CategoricalDtype):
+        options.setdefault("task", "classes")
+    test, test_labels = test if isinstance(test, tuple) else (test, None)
+    given = {"data": data, "unlabeled": unlabeled, "source": source, "test": test}
+    besides = {"data": beside, "test": {label: test_labels}}
+    paths = {
+        name: _as_path(name, content_of(value, besides.get(name), label))
+        for name, value in given.items()
+        if value is not None
+    }
     flags = [f"--config={configs.find(str(config))}"] if config else []
-    flags += [
-        f"--{name}={_as_file(*parts, label=label, is_quantity=is_quantity)}"
-        for name, parts in given.items()
-        if parts[0] is not None
-    ]
-    for name, value in options.items():
-        flags.append(f"--{name}={value if isinstance(value, str | Path) else json.dumps(value)}")
-    return Study(command.compare(*read_study(flags)))
+    flags += [f"--{name}={path}" for name, path in paths.items()]
+    flags += [_as_flag(name, value) for name, value in options.items()]
+    try:
+        with single_precision():
+            return Study(command.compare(*read_study(flags)))
+    except DataError as error:
+        message = str(error)
+        for name, path in paths.items():  # The user has never seen the cache's copy.
+            message = (
+                message
+                if isinstance(given[name], str | Path)
+                else message.replace(str(path), f"`{name}`")
+            )
+        raise DataError(message) from None
 
 
-def _as_file(
-    data: Any, y: Any = None, groups: Any = None, *, label: str = "label", is_quantity: bool = False
-) -> Path:
+def _as_path(name: str, content: Any) -> Path:
     """A study's workers, and its later starts, read the data from a file."""
-    if isinstance(data, str | Path):
-        require(y is None and groups is None, "A file holds its own labels and groups. Name them.")
-        return Path(data).expanduser().absolute()
-    if isinstance(data, torch.utils.data.Dataset):
-        data, own = _collected(data)
-        y = own if y is None else y
-    beside = (
-        {}
-        if y is None
-        else {label: _labels(y, keeps_minus_one=not isinstance(data, pd.DataFrame) or is_quantity)}
-    )
-    beside |= {} if groups is None else {GROUP: _array(groups).astype(str)}
-    for name, values in beside.items():
-        given = "y" if name == label else name
-        require(
-            len(values) == len(data),
-            f"There are {len(data):,} examples, and {given} needs as many.",
-        )
-    buffer = io.BytesIO()
-    if isinstance(data, pd.DataFrame):
-        table = (
-            data.rename(columns=str).reset_index(drop=data.index.names == [None]).assign(**beside)
-        )
-        mixed = table.select_dtypes(include=["object", "string"])
-        table.astype(dict.fromkeys(mixed, "string")).to_parquet(buffer)
-        return keep(buffer.getvalue(), "table.parquet")
-    np.savez(buffer, x=_array(data), **beside)  # type: ignore[arg-type]
-    return keep(buffer.getvalue(), "arrays.npz")
+    if isinstance(content, Path):
+        return content
+    stored, suffix = as_file(content)
+    return keep(stored, name + suffix)
 
 
-def _collected(dataset: Any) -> tuple[np.ndarray, np.ndarray | None]:
-    is_stream = isinstance(dataset, torch.utils.data.IterableDataset)
-    items = list(dataset) if is_stream else [dataset[index] for index in range(len(dataset))]
-    require(
-        items and not isinstance(items[0], Mapping),
-        "A Dataset must yield inputs, or (input, label).",
-    )
-    rows = [item if isinstance(item, tuple | list) else (item,) for item in items]
-    inputs = [_array(row[0]) for row in rows]
-    require(
-        len({x.shape for x in inputs}) == 1, "The Dataset's inputs differ in shape. Resize them."
-    )
-    labels = [_array(row[1]).item() for row in rows if len(row) > 1]
-    return np.stack(inputs), np.array(labels) if labels else None
+def _as_flag(name: str, value: Any) -> str:
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if name in shorthand.LISTS and value is not None and not isinstance(value, str):
+        items = value if pd.api.types.is_list_like(value) else [value]
+        return f"--data.{name}={json.dumps([str(item) for item in items])}"
+    if name == "roles":
+        name, value = "data.roles", {str(column): role for column, role in value.items()}
+    elif name in shorthand.LISTS and value is None:
+        name = f"data.{name}"
+    is_text = isinstance(value, str | Path)
+    return f"--{name}={value if is_text else json.dumps(value, default=_plain)}"
 
 
-def _labels(y: Any, keeps_minus_one: bool) -> np.ndarray:
-    """Numbers with NaN, or text that is empty, where there is no label."""
-    values = _array(y)
-    require(values.size == len(values), "y needs one label for each example, not one-hot rows.")
-    labels = pd.Series(values.reshape(-1)).infer_objects()
-    if not pd.api.types.is_numeric_dtype(labels) or labels.dtype == bool:
-        return np.array(labels.mask(labels.isin([-1, "-1"])).fillna("").astype(str), dtype=str)
-    numbers = labels.to_numpy(float, na_value=np.nan)
-    return numbers if keeps_minus_one else without_minus_one(numbers)
-
-
-def _array(values: Any) -> np.ndarray:
-    return values.detach().cpu().numpy() if isinstance(values, torch.Tensor) else np.asarray(values)
+def _plain(value: Any) -> Any:
+    """NumPy's numbers, and any other collection, for JSON."""
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    return list(value) if pd.api.types.is_list_like(value) else str(value)

@@ -61,7 +61,7 @@ def gather(graph: Graph, store: Store, failures: dict[str, str]) -> list[Result]
             train_error=found["train_error"],
             seconds=sum(seconds(stage.key) for stage in own.lineage()),
             units=data.units_of(test).numpy(),
-            losses=metrics.losses(data.metric, guesses, test.labels).numpy(),
+            losses=metrics.losses(data.metric, guesses, test.labels, data.reference_labels).numpy(),
             guesses=guesses.numpy(),
         )
 

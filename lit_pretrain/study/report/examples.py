@@ -81,14 +81,14 @@ def mistakes(findings: Findings, store: Store) -> Mistakes | None:
     data = findings.data_of(result)
     test = data.split("test")
     # A stable sort breaks ties as the argmax behind the reported error does.
-    ranked = training.logits(network, test).argsort(dim=1, descending=True, stable=True)
+    ranked = training.scores(network, test).argsort(dim=1, descending=True, stable=True)
     wrong = (ranked[:, 0] != test.labels).nonzero().flatten()
     first = wrong[:MOST_MISTAKES_SHOWN]
     shown = [
         Mistake(
             position,
             data.name_of(int(test.rows[position])),
-            _draw_example(example),
+            _draw_example(example, data.input_format.values == "bytes"),
             *(network.classes[label] for label in (test.labels[position], *ranked[position, :2])),
         )
         for position, example in zip(first.tolist(), test[first].inputs(), strict=True)
@@ -112,11 +112,9 @@ def _draw_filters(network: Network, name: str) -> bytes | None:
     return None if picture is None else pictures.png(picture)
 
 
-def _draw_example(example: Tensor) -> bytes | None:
+def _draw_example(example: Tensor, is_a_picture: bool) -> bytes | None:
     if example.ndim != 3:
         return None
     image = example.cpu().float()
-    if len(image) != 3:
-        image = image.mean(0).expand(3, -1, -1)
-    low, high = image.min().clamp(max=0), image.max().clamp(min=1)
-    return pictures.png((image - low) / (high - low))
+    image = image if is_a_picture and len(image) in (1, 3) else pictures.stretched(image)
+    return pictures.png(image.expand(3, -1, -1))

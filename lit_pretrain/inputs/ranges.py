@@ -1,0 +1,95 @@
+"""Whether new values are on the scale of those that training met."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lit_pretrain.errors import DataError
+from lit_pretrain.inputs.reader import Reader
+from lit_pretrain.layers.input_format import InputFormat, Span
+
+Values = NDArray[np.floating]
+
+# An example is unlike training's if it overshoots their span by its whole width, or is this many
+# times flatter or smaller.
+TIMES_SMALLER = 10
+# Resampling may take a pixel a little past black or white.
+OVERSHOOT = 0.5
+FLATTEST_LEFT_OUT = 0.05
+
+
+def span_of(lows: Values, highs: Values) -> Span:
+    """From each example's least and greatest value."""
+    narrowest = np.quantile(highs - lows, FLATTEST_LEFT_OUT)
+    return Span(float(lows.min()), float(highs.max()), float(narrowest))
+
+
+def are_unlike(lows: Values, highs: Values, span: Span) -> NDArray[np.bool_]:
+    width = span.high - span.low
+    return np.asarray(
+        (lows < span.low - width)
+        | (highs > span.high + width)
+        | (highs - lows < span.narrowest / TIMES_SMALLER)
+        | ((highs > 0) & (highs < span.low / TIMES_SMALLER))
+    )
+
+
+def complain(reader: Reader, complaint: str, is_general: bool) -> None:
+    """A note, unless a model would be trained or tested on two scales at once."""
+    if is_general and reader.options.purpose in ("test", "unlabeled"):
+        raise DataError(f"{complaint} Bring both to one scale.")
+    reader.note(f"{complaint} Check that both have one scale.")
+
+
+@dataclass
+class RangeCheck:
+    """Gathers the range of each image or array that a reader reads, and then speaks once.
+
+    Attributes:
+        white: What the values were divided by, so that messages have the user's own numbers.
+    """
+
+    reader: Reader
+    wanted: InputFormat
+    white: float = 1
+    count: int = 0
+    unlike: int = 0
+    clipped: int = 0
+    burnt_out: int = 0
+    low: float = math.inf
+    high: float = -math.inf
+
+    def add(self, bounds: Iterable[tuple[float, float]] | Values) -> None:
+        lows, highs = np.array(bounds, float).T
+        self.count += len(lows)
+        self.low, self.high = min(self.low, lows.min()), max(self.high, highs.max())
+        if self.wanted.span:
+            self.unlike += int(are_unlike(lows, highs, self.wanted.span).sum())
+        if self.wanted.are_pixels:
+            excess = np.maximum(-lows, highs - 1)
+            self.clipped += int((excess > 1 / 255).sum())
+            self.burnt_out += int((excess > OVERSHOOT).sum())
+
+    def finish(self) -> None:
+        spans = f"{self.reader.path} spans {self._range(self.low, self.high)}"
+        if 2 * self.burnt_out > self.count > 1:
+            raise DataError(
+                f"{spans}, but the model's input is pixels from {self._range(0, 1)}. Rescale it."
+            )
+        if self.clipped:
+            self.reader.note(
+                f"{spans}. In {self.clipped:,} of its {self.count:,} examples, values were cut to "
+                f"the range of the model's pixels, {self._range(0, 1)}."
+            )
+        if self.unlike and (span := self.wanted.span):
+            complaint = (
+                f"{spans}, where the training data spans {self._range(span.low, span.high)}: "
+                f"{self.unlike:,} of its {self.count:,} examples have a range unlike training's."
+            )
+            complain(self.reader, complaint, is_general=2 * self.unlike > self.count)
+
+    def _range(self, low: float, high: float) -> str:
+        return f"{low * self.white:.5g} to {high * self.white:.5g}"

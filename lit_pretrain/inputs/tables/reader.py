@@ -1,0 +1,253 @@
+"""Tables, whose columns are matched by name."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from lit_pretrain.errors import DataError
+from lit_pretrain.inputs import labels, ranges
+from lit_pretrain.inputs.images import IMAGE_SUFFIXES
+from lit_pretrain.inputs.reader import Options, Reader, Rows, Times, counted, index_of, listed
+from lit_pretrain.inputs.tables import categories, roles, sheets
+from lit_pretrain.inputs.tables.dates import are_in_order, read_dates
+from lit_pretrain.inputs.tables.delimited import read_csv
+from lit_pretrain.inputs.tables.non_examples import blank_rows, summary_rows_of
+from lit_pretrain.inputs.tables.numbers import Numbers
+from lit_pretrain.inputs.tables.sheets import Sheet, text
+from lit_pretrain.layers.input_format import Column, InputFormat, Role
+
+TIME_NAME = re.compile(r"(?i)(^|[\s_.-])(t|time|timestamp|datetime|date|day|week|month|year)$")
+VALUES_AT_ONCE = 2**22
+
+
+class Table(Reader):
+    """A CSV or Parquet file, or an Arrow table in memory. It is read whole."""
+
+    def __init__(self, path: Path, options: Options, content: pa.Table | None = None) -> None:
+        super().__init__(path, options)
+        self.label = "label" if options.label is None else options.label
+        if content is not None:
+            whole = sheets.from_arrow(content, path)
+        elif path.suffix.lower() in (".parquet", ".pq"):
+            whole = sheets.read_parquet(path)
+        else:
+            whole = read_csv(path, [self.label, *options.columns], options.encoding)
+        self.note(*whole.notes)
+        self._numbers = Numbers(whole, path, options.decimal)
+        self._places, self._summaries = self._examples_of(whole)
+        self.sheet = _only(whole, self._places)
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    def index(self) -> pd.DataFrame:
+        is_needed = self.options.label or self.options.purpose == "test"
+        if (name := self.column(self.label) if is_needed else self.sheet.find(self.label)) is None:
+            return index_of(len(self))
+        cells, self.has_class_labels = self.sheet.columns[name], name in self.sheet.categorical
+        if not sheets.is_plain(cells):
+            raise DataError(f"In {self.path}, column {name} must hold one label for each row.")
+        if self.sheet.delimiter is None:
+            self.label_type = labels.declared_type(_as_declared(cells))
+        return index_of(len(self), text(cells), self._numbers.read(name, cells).values)
+
+    def groups(self, name: str) -> NDArray[Any] | None:
+        if (own := self.sheet.find(name)) is None:
+            return None
+        found = categories.tally(self.sheet.columns[own], self.options.case)
+        is_folded = (
+            self.options.case != "keep"
+        )  # To part a group would leak, and to join two doesn't.
+        return np.array([*(w.lower() if is_folded else w for w in found.counts), ""], object)[
+            found.codes
+        ]
+
+    def times(self, own: InputFormat) -> Iterator[tuple[str, Times]]:
+        """The column that `--time` names. Or else each of dates, or of numbers that count time."""
+        for name in (
+            [self.column(self.options.named_time)] if self.options.named_time else _timed(own)
+        ):
+            cells = self.sheet.columns[name]
+            if (times := read_dates(cells)) is not None:
+                yield name, times
+            elif sheets.is_plain(cells) and (self.options.named_time or TIME_NAME.search(name)):
+                reading = self._numbers.either(cells)
+                if not reading.strays.any() and (
+                    self.options.named_time or are_in_order(reading.values)
+                ):
+                    yield name, reading.values
+
+    def names(self, wanted: InputFormat) -> list[str]:
+        name = self.column(self.options.id) if self.options.id else self.sheet.find(wanted.id or "")
+        return list(text(self.sheet.columns[name]) if name else map(str, self._places + 1))
+
+    def propose(self, labelled: Rows, unlabelled: Rows) -> InputFormat:
+        fixed = self._fixed_roles()
+        forced = {self.column(name): role for name, role in self.options.roles.items()}
+        rows, label = np.union1d(labelled, unlabelled), self.sheet.find(self.label)
+        sheet, classes = _only(self.sheet, rows), np.full(len(rows), -1)
+        if label:
+            classes = np.where(
+                np.isin(rows, labelled), pd.factorize(text(sheet.columns[label]))[0], -1
+            )
+        judge = roles.Judge(sheet, self._numbers, self.path, self.options, classes)
+        columns = [
+            judge.as_given(name, cells, fixed[name])
+            if name in fixed
+            else judge.column(name, cells, forced.get(name))
+            for name, cells in sheet.columns.items()
+        ]
+        self.note(*judge.notes)
+
+        def place(column: Column) -> tuple[bool, ...]:
+            """The ID that `predict` keeps comes first: the one asked for, or the most telling."""
+            if column.role != "ID":
+                return (True,)
+            is_index = bool(roles.INDEX_NAME.search(column.name))
+            return False, column.name not in fixed, column.repeats, is_index
+
+        columns.sort(key=place)
+        if not (inputs := InputFormat((), "table", columns).inputs):
+            raise DataError(self._why_nothing_to_learn(columns))
+        return InputFormat((len(inputs),), "table", columns, self._numbers.mark)
+
+    def read(self, wanted: InputFormat) -> Iterator[Tensor]:
+        if wanted.values != "table":
+            raise DataError(f"{self.path} is a table, but the model's input isn't.")
+        names = [self.column(column.name) for column in wanted.inputs]
+        values = np.empty((len(names), len(self)), np.float32)
+        for place, (column, name) in enumerate(zip(wanted.inputs, names, strict=True)):
+            values[place] = self._encode(column, name, wanted)
+        if self._numbers.used_trainings:
+            self.note(
+                f"Numbers in {self.path.name} could have either decimal mark, and were read with "
+                f'training\'s, "{wanted.decimal}". --decimal names the other.'
+            )
+        self._check_ranges(wanted, values)
+        for batch in torch.from_numpy(values).T.split(max(1, VALUES_AT_ONCE // len(names))):
+            yield batch.contiguous()
+
+    def column(self, name: str) -> str:
+        """What the table calls a column that it must have."""
+        if (found := self.sheet.find(name)) is not None:
+            return found
+        several = name.strip("[]").split(",")
+        if name == self.label and all(self.sheet.find(part.strip("\"' ")) for part in several):
+            raise DataError(
+                f"--label {name} names several columns, but a model learns one label for each "
+                "example. Run a study for each, and leave the others out with --ignore."
+            )
+        names = listed(list(self.sheet.columns))
+        raise DataError(f"{self.path} has no column named {name}. It has: {names}.")
+
+    def _examples_of(self, whole: Sheet) -> tuple[Rows, Rows]:
+        """The rows that are read, and those of them that are summaries."""
+        is_blank = blank_rows(whole) if whole.delimiter else np.zeros(len(whole), bool)
+        if not len(rows := np.flatnonzero(~is_blank)):
+            raise DataError(f"{self.path} has a header, but no rows.")
+        label, ignored = whole.find(self.label), set(map(whole.find, self.options.ignore))
+        summaries = rows[summary_rows_of(_only(whole, rows), self._numbers, label, ignored)]
+        which = listed([f"{row + 1:,}" for row in summaries])
+        found = f"In {self.path.name}, these rows below the header sum up the others: {which}."
+        if self.options.purpose == "answers":  # Each answer stays on its row.
+            self.note(f"{found} They were kept, like the rest." if which else None)
+            return np.arange(rows[-1] + 1), summaries
+        self.note(f"{found} They were skipped." if which else None)
+        return np.setdiff1d(rows, summaries), summaries[:0]
+
+    def _fixed_roles(self) -> dict[str, Role]:
+        options = self.options
+        fixed: dict[str, Role] = {self.column(name): "ignored" for name in options.ignore}
+        if options.named_group:
+            fixed[self.column(options.named_group)] = "group"
+        if options.id:
+            fixed[self.column(options.id)] = "ID"
+        if label := self.sheet.find(self.label):
+            fixed[label] = "label"
+        return fixed
+
+    def _why_nothing_to_learn(self, columns: list[Column]) -> str:
+        for column in columns:
+            if text(self.sheet.columns[column.name][:1])[0].lower().endswith(IMAGE_SUFFIXES):
+                return (
+                    f"{self.path} lists image files in column {column.name}, but a list of labels "
+                    "isn't read. Put each image in a subfolder that is named for its class."
+                )
+        left_out = listed([f"{column.name} ({column.role})" for column in columns])
+        return (
+            f"{self.path} has no column of numbers or categories to learn from: {left_out}. To use "
+            'one, add --data.roles "{NAME: number}" or "{NAME: category}".'
+        )
+
+    def _encode(self, column: Column, name: str, wanted: InputFormat) -> NDArray[Any]:
+        cells = self.sheet.columns[name]
+        if column.role == "category":
+            return categories.encode(cells, column)
+        values, strays = self._numbers.read(name, cells, wanted.decimal)
+        if strays.any() and len(rows := np.setdiff1d(np.flatnonzero(strays), self._summaries)):
+            raise DataError(
+                f"In {self.path}, column {name} holds numbers, but row "
+                f"{self._places[rows[0]] + 1:,} below the header has {cells[rows[0]].as_py()!r}. "
+                "Mend or empty that cell, or train without the column, with --ignore."
+            )
+        return values
+
+    def _check_ranges(self, wanted: InputFormat, values: NDArray[np.float32]) -> None:
+        """A column is named if most of its rows are unlike training's, or any is far outside."""
+        spans = [(c, c.span, own) for c, own in zip(wanted.inputs, values, strict=True) if c.span]
+        named, general = [], 0
+        for column, span, own in spans:
+            known = own[~np.isnan(own)]
+            unlike = int(ranges.are_unlike(known, known, span).sum())
+            general += 2 * unlike > len(known)
+            if unlike and (2 * unlike > len(known) or self.options.purpose == "answers"):
+                named.append(
+                    f"{column.name} spans {known.min():.5g} to {known.max():.5g}, against "
+                    f"{span.low:.5g} to {span.high:.5g} in training ({counted(unlike, 'row')})"
+                )
+        if named:
+            more = f"; and {len(named) - 3:,} more columns" * (len(named) > 3)
+            shown = "; ".join(islice(named, 3))
+            complaint = f"{self.path} has a range unlike training's: {shown}{more}."
+            ranges.complain(self, complaint, is_general=2 * general > len(spans) > 1)
+
+
+def _only(sheet: Sheet, rows: Rows) -> Sheet:
+    """The sheet with some of its rows, which rise."""
+    if len(rows) == len(sheet):
+        return sheet
+    if len(rows) and rows[-1] - rows[0] + 1 == len(rows):
+        return replace(
+            sheet, columns={n: c.slice(rows[0], len(rows)) for n, c in sheet.columns.items()}
+        )
+    chosen = pa.array(rows)
+    return replace(
+        sheet, columns={name: cells.take(chosen) for name, cells in sheet.columns.items()}
+    )
+
+
+def _timed(own: InputFormat) -> list[str]:
+    """Leaving a column out of the model doesn't take its rows out of time."""
+    return [
+        column.name
+        for column in own.columns
+        if column.role in ("time", "ignored")
+        or (column.role in ("number", "ID") and TIME_NAME.search(column.name))
+    ]
+
+
+def _as_declared(cells: pa.ChunkedArray) -> NDArray[Any]:
+    """Arrow keeps a type beside its gaps, where NumPy can't."""
+    is_float = pa.types.is_floating(cells.type)
+    return np.asarray((cells if is_float else cells.drop_null()[:1]).to_numpy())

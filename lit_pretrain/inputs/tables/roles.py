@@ -1,0 +1,201 @@
+"""What each column of a table is: what its source declares, or else its name and its values."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from lit_pretrain.errors import DataError
+from lit_pretrain.inputs.reader import Options, listed
+from lit_pretrain.inputs.tables.categories import Tally, tally
+from lit_pretrain.inputs.tables.dates import read_dates
+from lit_pretrain.inputs.tables.numbers import Numbers, Reading
+from lit_pretrain.inputs.tables.sheets import Sheet, is_plain, is_text
+from lit_pretrain.layers.input_format import Column, InputFormat, Role, Span
+
+ID_NAME = re.compile(r"(?i:(^|[\s_.-])(id|uuid|guid|serial)$|^(id|serial)[\s_])|[a-z](Id|ID)$")
+INDEX_NAME = re.compile(r"(?i)^(index|unnamed: \d+|__index_level_\d+__|\(column 1\))$")
+PERSON_NAME = re.compile(r"(?i)^(patient|subject|participant)([\s_.-]?(no|nr|number|code|id))?$")
+MOST_CATEGORIES, MOST_DECLARED_CATEGORIES = 100, 1000
+# Up to this many different values can be categories, however seldom each occurs.
+FEW_VALUES = 20
+FEWEST_DATES = 10
+# With this share of numbers, the other cells are taken for mistakes, and are named.
+MOSTLY = 0.7
+WORDS_IN_A_SENTENCE = 4
+GUESSED_ROLES = {"ID": "IDs", "time": "dates", "text": "free text", "constant": "constant"}
+NOTES = {
+    "merged": "Spellings that differ only in case are one category in {}. --case keep parts them.",
+    "apart": "Spellings that differ only in case stay apart in {}. --case ignore merges them.",
+    "marks": "Marks were taken for a missing category in {}.",
+    "rare": "The rarest categories count as unknown in {}.",
+    "text": "Text was read as numbers in {}.",
+}
+
+
+class Judge:
+    """Gives the columns of one table their roles.
+
+    Args:
+        classes: For each row that is judged, a number for its class, or −1 if it has none.
+    """
+
+    def __init__(
+        self,
+        sheet: Sheet,
+        numbers: Numbers,
+        path: Path,
+        options: Options,
+        classes: NDArray[np.intp],
+    ) -> None:
+        self._sheet, self._numbers, self._path = sheet, numbers, path
+        self._options, self._classes = options, classes
+        self._noted: dict[str, list[str]] = defaultdict(list)
+
+    @property
+    def notes(self) -> Iterator[str]:
+        return (NOTES[kind].format(listed(names)) for kind, names in self._noted.items())
+
+    def as_given(self, name: str, cells: pa.ChunkedArray, role: Role) -> Column:
+        """A column whose role the user has given. One that names who was measured still groups."""
+        is_id = role == "ID" or (
+            role == "ignored" and is_plain(cells) and _has_id_name(name, cells)
+        )
+        return Column(name, role, repeats=is_id and _repeats(name, tally(cells, "ignore")))
+
+    def column(self, name: str, cells: pa.ChunkedArray, forced: str | None) -> Column:
+        is_declared = name in self._sheet.categorical
+        if forced == "number":
+            return _number(name, self._numbers.read(name, cells))
+        if forced == "category":
+            return self._category(name, self._tally(name, cells), MOST_DECLARED_CATEGORIES)
+        if not is_plain(cells):
+            return Column(name, "text")
+        times = None if is_declared else read_dates(cells)
+        if times is not None and len(np.unique(times)) >= FEWEST_DATES:
+            return Column(name, "time")
+        if name in self._sheet.index or _has_id_name(name, cells):
+            column = self.as_given(name, cells, "ID")
+            if column.repeats and is_declared and name not in self._sheet.index:
+                self._ask_group_or_category(name, "is a category, and is named like an ID")
+            return column
+        if is_declared:
+            return self._category(name, self._tally(name, cells), MOST_DECLARED_CATEGORIES)
+        return self._by_values(name, cells)
+
+    def _by_values(self, name: str, cells: pa.ChunkedArray) -> Column:
+        reading = self._numbers.read(name, cells)
+        is_declared_text = self._sheet.delimiter is None and is_text(cells.type)
+        if not reading.strays.any() and not is_declared_text and np.isfinite(reading.values).any():
+            return self._number_or_id(name, reading)
+        values = self._tally(name, cells)
+        kinds, filled = len(values.counts), sum(values.counts.values())
+        seldom_repeat = kinds > max(FEW_VALUES, filled / 2)
+        could_be_codes = kinds <= min(FEW_VALUES, filled / 2)
+        if is_declared_text and not seldom_repeat:
+            could_be_codes = all(word.isdigit() for word in values.counts) or could_be_codes
+        if not could_be_codes and filled and reading.strays.sum() <= (1 - MOSTLY) * filled:
+            self._noted["text"] += [name] * is_declared_text
+            return self._number_or_id(name, reading)
+        words = 1 + sum(word.count(" ") * n for word, n in values.counts.items()) / max(filled, 1)
+        if seldom_repeat and words == 1:
+            return Column(name, "ID", repeats=kinds < filled)
+        if seldom_repeat or (words >= WORDS_IN_A_SENTENCE and kinds > MOST_CATEGORIES):
+            return Column(name, "text")
+        if self._options.group is None and self._each_has_one_class(values):
+            self._ask_group_or_category(name, "has many values, whose rows each share a label")
+        return self._category(name, values, MOST_CATEGORIES)
+
+    def _tally(self, name: str, cells: pa.ChunkedArray) -> Tally:
+        found = tally(cells, self._options.case)
+        is_believed = name in self._sheet.categorical and self._options.case == "auto"
+        return tally(cells, "keep") if is_believed and (found.twins or found.marks) else found
+
+    def _category(self, name: str, values: Tally, most: int) -> Column:
+        kinds = len(values.counts)
+        if values.twins and self._options.case == "auto":
+            kind = "apart" if values.keeps_case else "merged"
+            self._noted[kind].append(f"{name} ({' and '.join(values.twins)})")
+        if values.marks:
+            self._noted["marks"].append(f"{name} ({' and '.join(sorted(values.marks))})")
+        if kinds > most:
+            self._noted["rare"].append(f"{name} ({kinds - most:,} of {kinds:,})")
+        if kinds == 0 or (kinds == 1 and (values.codes >= 0).all()):
+            return Column(name, "constant")
+        categories = sorted(list(values.counts)[:most])
+        return Column(name, "category", categories, keeps_case=values.keeps_case)
+
+    def _number_or_id(self, name: str, reading: Reading) -> Column:
+        column, values = _number(name, reading), reading.values
+        if column.has_gaps or column.span is None:
+            return column
+        if column.span.low == column.span.high:
+            return Column(name, "constant")
+        if len(values) <= FEW_VALUES or (values % 1).any() or len(np.unique(values)) < len(values):
+            return column
+        counts_off = column.span.high - column.span.low + 1 == len(values)
+        if not (counts_off and column.span.low in (0, 1)) and self._sorts_the_classes(values):
+            raise DataError(
+                f"In {self._path}, column {name} has a whole number of its own for each row, and "
+                f'they sort the classes. If it is an ID, add --ignore "{name}". If it is a '
+                f'measurement, add --data.roles "{{{name}: number}}".'
+            )
+        return Column(name, "ID") if counts_off else column
+
+    def _sorts_the_classes(self, values: NDArray[np.float64]) -> bool:
+        ordered = self._classes[values.argsort()]
+        ordered = ordered[ordered >= 0]
+        kinds = len(np.unique(ordered))
+        is_telling = len(ordered) > FEW_VALUES and 1 < kinds <= len(ordered) / 3
+        return is_telling and np.count_nonzero(np.diff(ordered)) < kinds
+
+    def _each_has_one_class(self, values: Tally) -> bool:
+        known = (self._classes >= 0) & (values.codes >= 0)
+        if len(values.counts) <= FEW_VALUES:
+            return False
+        pairs = np.unique(np.stack([values.codes[known], self._classes[known]]), axis=1)
+        kinds = len(np.unique(pairs[0]))
+        return bool(FEW_VALUES < kinds == pairs.shape[1] <= known.sum() / 2)
+
+    def _ask_group_or_category(self, name: str, finding: str) -> None:
+        raise DataError(
+            f"In {self._path}, column {name} {finding}. If new rows will have new values there, as "
+            f'new patients do, add --group "{name}". If they will have these, add --data.roles '
+            f'"{{{name}: category}}".'
+        )
+
+
+def left_out(wanted: InputFormat, named_id: str | None = None) -> str | None:
+    """A note of the columns that are left out though the user hasn't asked for it."""
+    found = []
+    for role, kind in GUESSED_ROLES.items():
+        if names := [c.name for c in wanted.columns if c.role == role and c.name != named_id]:
+            found.append(f"{listed(names)} ({kind})")
+    note = (
+        f"Columns that were left out: {'; '.join(found)}. To use one, add --data.roles "
+        '"{NAME: number}" or "{NAME: category}".'
+    )
+    return note if found else None
+
+
+def _number(name: str, reading: Reading) -> Column:
+    known = reading.values[~np.isnan(reading.values)]
+    span = Span(float(known.min()), float(known.max())) if len(known) else None
+    return Column(name, "number", has_gaps=len(known) < len(reading.values), span=span)
+
+
+def _has_id_name(name: str, cells: pa.ChunkedArray) -> bool:
+    if PERSON_NAME.search(name):  # A subject may be maths, too.
+        values = tally(cells, "ignore").counts
+        return len(values) > FEW_VALUES or all(re.search(r"\d", value) for value in values)
+    return bool(ID_NAME.search(name) or INDEX_NAME.search(name))
+
+
+def _repeats(name: str, values: Tally) -> bool:
+    """Rows' numbers start again where two tables were joined, and that makes no groups."""
+    counts_rows = INDEX_NAME.search(name) and all(map(str.isdigit, values.counts))
+    return not counts_rows and 1 < len(values.counts) < sum(values.counts.values())
