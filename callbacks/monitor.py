@@ -10,6 +10,7 @@ from torch.nn import functional as F
 from lit_pretrain.callbacks.needs import needs
 from lit_pretrain.errors import DataError, require
 from lit_pretrain.layers import RBM
+from lit_pretrain.layers.precision import widest
 from lit_pretrain.modules import Pretrainer
 from lit_pretrain.noise import Noise
 from lit_pretrain.rules import GradientRule
@@ -91,4 +92,4 @@ def stuck_share(layer: RBM, visible: Tensor) -> Tensor:
 
 
 def _free_energy(layer: RBM, visible: Callable[[Tensor], Tensor], batches: list[Tensor]) -> Tensor:
-    return torch.cat([layer.free_energy(visible(batch)) for batch in batches]).double().mean()
+    return widest(torch.cat([layer.free_energy(visible(batch)) for batch in batches])).mean()

@@ -82,7 +82,8 @@ class OnlineProbe(Callback):
         parts = []
         for batch in inputs.split(100):
             maps = network.layers[name](network.input_to(name, batch))
-            parts.append(thumbnails(maps, LARGEST_MAP).flatten(1).float().cpu())
+            # Apple's GPUs pool only to a size that divides the map's.
+            parts.append(thumbnails(maps.cpu(), LARGEST_MAP).flatten(1).float())
         return torch.cat(parts)
 
 

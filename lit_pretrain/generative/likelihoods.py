@@ -81,6 +81,8 @@ def likelihood(
         progress: Whether to show a bar in a terminal.
     """
     require(chains >= 2 and temperatures >= 1, "AIS takes 2 chains and 1 temperature, or more.")
+    if any(weight.is_mps for weight in network.parameters()):  # These sums need double precision.
+        network = copy.deepcopy(network).cpu()
     layer = bottom_rbm(network)
     _check_units(next(iter(network.layers)), layer)
     precise, noise = copy.deepcopy(layer).double(), Noise(seed)

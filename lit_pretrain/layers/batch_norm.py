@@ -8,6 +8,7 @@ from torch.autograd import Function
 from torch.nn import functional as F
 
 from lit_pretrain.layers.convolution.layout import lies_by_position, swap
+from lit_pretrain.layers.precision import widest
 
 MOMENTUM, EPSILON = 0.1, 1e-5
 
@@ -41,7 +42,7 @@ class BatchNorm(nn.Module):
         """torch's SyncBatchNorm runs on GPUs only."""
         values = sums.movedim(1, -1).to(bias.dtype)
         rows = values.flatten(0, -2)
-        variance, mean = (moment.double() for moment in torch.var_mean(rows, 0, correction=0))
+        variance, mean = map(widest, torch.var_mean(rows, 0, correction=0))
         own = len(rows) * torch.stack([torch.ones_like(mean), mean, variance + mean.square()])
         count, total, squares = _SumOfRanks.apply(own)
         mean = total / count

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from lit_pretrain.errors import require
 from lit_pretrain.layers.part import Part, Shape, format_shape
+from lit_pretrain.layers.precision import as_double
 
 LARGEST_WHITENED = 8192
 
@@ -107,7 +108,7 @@ class Standardisation(Preprocessing):
         return lambda outputs: outputs * self.deviation + self.mean
 
     def log_stretch(self) -> float:
-        return -float(self.deviation.double().log().sum())
+        return -float(as_double(self.deviation).log().sum())
 
 
 class ContrastNormalisation(Preprocessing):
@@ -169,7 +170,7 @@ class ZCAWhitening(Preprocessing):
         return lambda outputs: (outputs.flatten(1) @ colouring).reshape(outputs.shape) + self.mean
 
     def log_stretch(self) -> float:
-        return float(self.matrix.double().logdet())
+        return float(as_double(self.matrix).logdet())
 
 
 def whitening_matrix(covariance: Tensor, epsilon: float) -> Tensor:

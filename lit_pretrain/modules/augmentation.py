@@ -44,7 +44,7 @@ class Augmentation:
         with torch.autocast(images.device.type, enabled=False):
             matrices = self._matrices(draws.view(-1, 6), images.shape[-2] / images.shape[-1])
             grid = F.affine_grid(matrices, list(flat.shape), align_corners=False)
-            distorted = F.grid_sample(flat, grid, padding_mode="border", align_corners=False)
+            distorted = _sample(flat, grid)
         distorted = distorted.view(images.shape)
         return self._recoloured(distorted, noise) if self.colour else distorted
 
@@ -71,3 +71,15 @@ class Augmentation:
             2 * self.shift * down,
         ]
         return torch.stack(entries, dim=1).view(-1, 2, 3)
+
+
+def _sample(images: Tensor, grid: Tensor) -> Tensor:
+    """A position outside an image takes the value of the nearest pixel."""
+    if not images.is_mps:
+        return F.grid_sample(images, grid, padding_mode="border", align_corners=False)
+    # Before torch 2.13, Apple's GPUs have no such padding. No position may need it, then.
+    reaches = (1 - 1 / side for side in (images.shape[-1], images.shape[-2]))
+    inside = [
+        axis.clamp(-reach, reach) for axis, reach in zip(grid.unbind(-1), reaches, strict=True)
+    ]
+    return F.grid_sample(images, torch.stack(inside, -1), align_corners=False)

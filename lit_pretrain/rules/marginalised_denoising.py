@@ -4,6 +4,7 @@ from torch.nn import functional as F
 
 from lit_pretrain.errors import require
 from lit_pretrain.layers import RBM, Dense
+from lit_pretrain.layers.precision import as_double, widest
 from lit_pretrain.rules.rule import ClosedFormRule, Statistics
 
 
@@ -39,12 +40,12 @@ class MarginalisedDenoising(ClosedFormRule):
         )
 
     def accumulate(self, layer: RBM, visible: Tensor) -> Statistics:
-        with_bias = F.pad(visible.double(), (0, 1), value=1.0)
+        with_bias = F.pad(widest(visible), (0, 1), value=1.0)
         return {"scatter": with_bias.T @ with_bias}
 
     @torch.no_grad()
     def solve(self, layer: RBM, statistics: Statistics) -> None:
-        scatter = statistics["scatter"]
+        scatter = as_double(statistics["scatter"])
         kept = torch.full_like(scatter[0], 1 - self.deletion)
         ridge = torch.full_like(kept, self.ridge)
         kept[-1], ridge[-1] = 1, 0
