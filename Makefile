@@ -1,5 +1,10 @@
+ifeq ($(OS),Windows_NT)
+PYTHON ?= python
+BIN := $(CURDIR)/.venv/Scripts
+else
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
+endif
 
 .PHONY: demo test kills lint bench
 
@@ -27,14 +32,14 @@ bench: .venv/.bench
 	$(BIN)/python benchmarks/two_processes.py
 	$(BIN)/python benchmarks/study_slice.py
 
-$(BIN)/python:
+.venv/pyvenv.cfg:
 	$(PYTHON) -m venv .venv
 
-.venv/.base: pyproject.toml | $(BIN)/python
+.venv/.base: pyproject.toml | .venv/pyvenv.cfg
 	$(BIN)/pip install -q -e .
 	touch $@
 
-.venv/.dev .venv/.bench: .venv/.%: pyproject.toml | $(BIN)/python
+.venv/.dev .venv/.bench: .venv/.%: pyproject.toml | .venv/pyvenv.cfg
 	$(BIN)/pip install -q -e ".[$*]"
 	$(BIN)/pip install -q --no-deps sweeps  # It pins an old NumPy, and runs without it.
 	touch $@

@@ -1,11 +1,14 @@
 """The processes that train one model together. Every method is called on all of them at once."""
 
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, TypeVar
 
 import torch
+from lightning_fabric.plugins.environments.cluster_environment import ClusterEnvironment
+from lightning_fabric.plugins.environments.lightning import LightningEnvironment
 from lightning_fabric.plugins.environments.slurm import SLURMEnvironment
 from lightning_fabric.plugins.environments.torchelastic import TorchElasticEnvironment
 from pytorch_lightning import Trainer
@@ -15,6 +18,9 @@ from torch import Tensor, distributed
 from lit_pretrain.errors import LitPretrainError, require
 
 T = TypeVar("T")
+
+# SLURM numbers its own steps, such as a batch script or an allocation's shell, from here up.
+SLURMS_OWN_STEPS = 0xFFFFFFF0
 
 
 @dataclass(frozen=True)
@@ -32,11 +38,14 @@ class Ranks:
     def join(cls, trainer: Trainer) -> "Ranks":
         """Start the trainer's other processes and meet them, so that they can agree on a folder."""
         check_strategy(trainer)
-        launchers = (
-            kind() for kind in (TorchElasticEnvironment, SLURMEnvironment) if kind.detect()
-        )
-        if launcher := next(launchers, None):
-            check_size(trainer, launcher.world_size())
+        started = environment()
+        if isinstance(started, LightningEnvironment):
+            require(
+                trainer.num_nodes == 1,
+                "Several nodes need their processes started for them. Put srun before the command.",
+            )
+        elif started is not None:
+            check_size(trainer, started.world_size())
         if trainer.strategy.launcher is not None:
             trainer.strategy.launcher.launch(lambda: None, trainer=trainer)
         if isinstance(trainer.strategy, DDPStrategy):
@@ -84,6 +93,19 @@ class Ranks:
         distributed.all_reduce(flat)
         parts = flat.split([tensor.numel() for tensor in tensors.values()])
         return {n: p.view(t.shape) for (n, t), p in zip(tensors.items(), parts, strict=True)}
+
+
+def environment() -> ClusterEnvironment | None:
+    """What has started this process, under torchrun or SLURM."""
+    if TorchElasticEnvironment.detect():  # First, since srun may have started torchrun.
+        return TorchElasticEnvironment()
+    if not SLURMEnvironment.detect():
+        return None
+    # A batch script sees the number of tasks too, though only srun starts them.
+    if not 0 <= int(os.environ.get("SLURM_STEP_ID", -1)) < SLURMS_OWN_STEPS:
+        return LightningEnvironment()
+    # Lightning's own requeueing would write, and later prefer, a checkpoint of its own.
+    return SLURMEnvironment(auto_requeue=False)
 
 
 def check_strategy(trainer: Trainer) -> None:

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any, Literal
 
 import torch
+from lightning_fabric.plugins.environments.cluster_environment import ClusterEnvironment
 from lightning_fabric.plugins.environments.lightning import LightningEnvironment
-from lightning_fabric.plugins.environments.slurm import SLURMEnvironment
 from lightning_fabric.utilities.exceptions import MisconfigurationException
 from lightning_fabric.utilities.warnings import PossibleUserWarning
 from pytorch_lightning import LightningDataModule, Trainer
@@ -19,11 +19,12 @@ from torch import Tensor
 
 from lit_pretrain.datamodules import Examples
 from lit_pretrain.datamodules.feed import Feed
+from lit_pretrain.devices import choose
 from lit_pretrain.errors import ConfigError, RunError, TrainingError, require
 from lit_pretrain.layers import Network
 from lit_pretrain.layers.part import format_shape
 from lit_pretrain.modules import Evaluator, Stage
-from lit_pretrain.ranks import Ranks
+from lit_pretrain.ranks import Ranks, environment
 
 LIGHTNINGS_LOGGERS = ("pytorch_lightning", "lightning_fabric")
 SILENT: dict[str, Any] = {
@@ -86,9 +87,8 @@ def evaluate(
         f"The model's classes are {network.classes}, but the data's are {feed.classes}.",
     )
     with _lightning():
-        trainer = Trainer(
-            accelerator=accelerator, inference_mode=False, **alone() | {"devices": devices}
-        )
+        hardware = {"accelerator": accelerator, "devices": devices}
+        trainer = _trainer(alone() | hardware | {"inference_mode": False})
         run = trainer.test if split == "test" else trainer.validate
         [scores] = run(Evaluator(network, feed.metric), datamodule=data, verbose=False)
     # Scores are single precision: further digits would be noise.
@@ -103,13 +103,26 @@ def logits(network: Network, examples: Examples) -> Tensor:
 
 
 def _trainer(settings: dict[str, Any]) -> Trainer:
+    settings = settings | {"accelerator": choose(settings.get("accelerator", "auto"))}
     try:
-        if SLURMEnvironment.detect() and not settings.get("plugins"):
-            # Lightning's own requeueing would write, and later prefer, a checkpoint of its own.
-            settings = settings | {"plugins": [SLURMEnvironment(auto_requeue=False)]}
-        return Trainer(**settings)
+        trainer = Trainer(**_with_environment(settings))
     except (TypeError, ValueError, RuntimeError) as error:
         raise MisconfigurationException(error) from None
+    require(
+        trainer.precision != "64-true" or trainer.strategy.root_device.type != "mps",
+        "Apple's GPUs have no double precision. Use trainer.accelerator cpu for 64-true.",
+    )
+    return trainer
+
+
+def _with_environment(settings: dict[str, Any]) -> dict[str, Any]:
+    """With our view of what has started the process, unless the settings have their own."""
+    given = settings.get("plugins") or []
+    plugins = given if isinstance(given, list) else [given]
+    own = [*plugins, getattr(settings.get("strategy"), "cluster_environment", None)]
+    if any(isinstance(part, ClusterEnvironment) for part in own) or not (started := environment()):
+        return settings
+    return settings | {"plugins": [*plugins, started]}
 
 
 @contextmanager

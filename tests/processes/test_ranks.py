@@ -69,6 +69,7 @@ def slurm(task, tasks):
         "LOCALID": task,
         "NODEID": 0,
         "JOB_ID": 4321,
+        "STEP_ID": 0,
         "JOB_NAME": "job",
     }
     return {f"SLURM_{name}": str(value) for name, value in values.items()}
