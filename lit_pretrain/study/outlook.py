@@ -62,6 +62,8 @@ class Outlook:
         workers = design.workers or process.usable_workers(design.accelerator)
         work = sum(self._seconds(node, forward.get(node.procedure.key, 0.0)) for node in nodes)
         minutes = math.ceil((WORKER + 1.2 * work / workers) / 60)  # A fifth more, for the refit.
+        if gpus := min(process.gpu_count(design.accelerator), workers):
+            return f"About {count(minutes, 'minute')} on {count(gpus, 'GPU')}, at a CPU's speed"
         return f"About {count(minutes, 'minute')} on {count(workers, 'CPU core')}"
 
     def _seconds(self, node: Node, forward: float) -> float:

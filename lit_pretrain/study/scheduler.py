@@ -1,15 +1,17 @@
 """Runs a study's unfinished jobs through joblib, wave by wave."""
 
+import os
 import shutil
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 
 import joblib
+from joblib.externals.loky.process_executor import TerminatedWorkerError
 from tqdm.auto import tqdm
 
 from lit_pretrain.callbacks.progress import refresh_seconds
 from lit_pretrain.callbacks.resume_point import SECONDS_BETWEEN_SAVES
-from lit_pretrain.errors import ConfigError, Stopped
+from lit_pretrain.errors import ConfigError, RunError, Stopped
 from lit_pretrain.runs.files import write_text
 from lit_pretrain.signals import Listener
 from lit_pretrain.study import process, worker
@@ -63,20 +65,23 @@ class Scheduler:
         if self.design.dask is None:
             usable = process.usable_workers(self.design.accelerator)
             workers = min(self.design.workers or usable, most_jobs)
+            stack.enter_context(_explained(TerminatedWorkerError))
             return joblib.Parallel(
                 workers,
                 return_as="generator_unordered",
                 batch_size=1,
                 initializer=process.prepare_worker,
+                initargs=(os.getpid(),),
             )
         try:
-            from dask.distributed import Client
+            from dask.distributed import Client, KilledWorker
         except ImportError:
             raise ConfigError("--dask needs the dask extra: pip install '.[dask]'.") from None
         try:
             stack.enter_context(Client(self.design.dask))
         except (OSError, ValueError) as error:
             raise ConfigError(f"Can't reach Dask at {self.design.dask}: {error}") from None
+        stack.enter_context(_explained(KilledWorker))
         # `Parallel` doesn't know this back end by name until `parallel_config` has registered it.
         stack.enter_context(joblib.parallel_config("dask"))
         return joblib.Parallel(-1, return_as="generator_unordered", batch_size=1)
@@ -124,6 +129,18 @@ class Scheduler:
                 "training on labels" if procedure.supervised else f"pretraining ({procedure.split})"
             )
             self.failures[outcome.key] = f"While {doing}: {outcome.failure}"
+
+
+@contextmanager
+def _explained(death: type[Exception]) -> Iterator[None]:
+    try:
+        yield
+    except death:
+        raise RunError(
+            "A worker was killed, which most often means that memory ran out. Finished models are "
+            "kept: the same command with the same --out goes on, and --workers can lower how many "
+            "train at once."
+        ) from None
 
 
 def _progress_bar(steps: int) -> tqdm:

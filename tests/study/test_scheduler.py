@@ -1,6 +1,7 @@
 import copy
 import threading
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
@@ -55,9 +56,9 @@ def test_two_workers_give_the_results_of_one(
     assert not trained_by
 
 
-def test_a_dask_cluster_gives_the_results_of_one_worker(
-    one_worker, with_design, run_graph, assert_identical, trained_by
-):
+@pytest.fixture
+def dask():
+    """The address of a cluster of two threads."""
     distributed = pytest.importorskip("dask.distributed")
     with distributed.LocalCluster(
         n_workers=2,
@@ -68,5 +69,22 @@ def test_a_dask_cluster_gives_the_results_of_one_worker(
         dashboard_address=None,
         scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
     ) as cluster:
-        assert_identical(one_worker, run_graph(with_design(dask=cluster.scheduler_address)))
+        yield cluster.scheduler_address
+
+
+def test_a_dask_cluster_gives_the_results_of_one_worker(
+    one_worker, with_design, run_graph, assert_identical, trained_by, dask
+):
+    assert_identical(one_worker, run_graph(with_design(dask=dask)))
     assert trained_by and threading.main_thread() not in trained_by
+
+
+def test_a_dask_worker_that_keeps_dying_ends_in_a_message(compare, tiny, monkeypatch, dask):
+    from distributed import KilledWorker
+
+    def killed(*_):
+        raise KilledWorker("job", SimpleNamespace(address="here"), 3)
+
+    monkeypatch.setattr("joblib.Parallel.__call__", killed)
+    run = compare(tiny(dask=dask))
+    assert run.status == 1 and "A worker was killed" in run.err
