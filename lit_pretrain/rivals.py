@@ -11,11 +11,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from lit_pretrain import metrics
+from lit_pretrain import hub, metrics
 from lit_pretrain.datamodules import DataModule, Examples, Files
 from lit_pretrain.datamodules.cache import cached
 from lit_pretrain.datamodules.files.copies import encoding_of
-from lit_pretrain.errors import ConfigError, require
+from lit_pretrain.errors import require
 from lit_pretrain.layers import Standardisation
 from lit_pretrain.layers.batches import as_floats
 from lit_pretrain.pictures import thumbnails
@@ -101,14 +101,19 @@ class ImageNetProbe(LinearModel):
         require(":" not in backbone, f"{backbone} isn't the plain name of a model in timm.")
         self.backbone = backbone
 
+    @staticmethod
+    def suits(data: DataModule) -> bool:
+        """Whether the data is grey or colour images, as a backbone takes them."""
+        return data.input_format.are_pixels and len(data.dims) == 3 and data.dims[0] in (1, 3)
+
     def features(self, data: DataModule) -> Callable[[Examples], Tensor]:
         require(
-            data.input_format.are_pixels and len(data.dims) == 3,
-            "ImageNetProbe needs images, as files or as bytes.",
+            self.suits(data), "ImageNetProbe needs images of 1 or 3 channels, as files or as bytes."
         )
         model = self.model()
         side, step = model.pretrained_cfg["input_size"][-1], Standardisation(floor=1.0)
-        step.build((model.num_features,))
+        # Not `num_features`: some backbones have another layer between those and the head.
+        step.build(tuple(next(_extract(model, iter([torch.zeros(1, 3, side, side)]))).shape[1:]))
 
         def extracted(examples: Examples, images: Iterator[Tensor]) -> Tensor:
             key = self.backbone, examples.without_labels().fingerprint
@@ -130,16 +135,7 @@ class ImageNetProbe(LinearModel):
 
     def model(self) -> Any:
         """The backbone, without its head."""
-        try:
-            import timm
-        except ImportError:
-            raise ConfigError(
-                "ImageNetProbe needs the timm extra: pip install '.[timm]'."
-            ) from None
-        try:
-            return timm.create_model(self.backbone, pretrained=True, num_classes=0).eval()
-        except Exception as error:  # The hub's client has errors of many kinds.
-            raise ConfigError(f"Can't get the weights of {self.backbone}: {error}") from None
+        return hub.backbone(self.backbone)
 
 
 def _extract(model: Any, batches: Iterator[Tensor]) -> Iterator[Tensor]:

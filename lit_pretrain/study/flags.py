@@ -90,7 +90,8 @@ def read_study(
     """The parser, the settings and a name. Without a config, the data decides the study."""
     parser, name = study_parser(description, command), config_name(arguments)
     if not name and (own := own_files(arguments)):
-        return parser, parser.read(arguments, propose(own)), own.paths["data"].stem
+        proposal = propose(own, may_download=not {"--plan_only", "--plan-only"} & set(arguments))
+        return parser, parser.read(arguments, proposal), own.paths["data"].stem
     if not name:
         has_source = any(argument.startswith("--data.source") for argument in arguments)
         name = "sample/transfer" if has_source else "sample/compare"

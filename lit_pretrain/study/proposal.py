@@ -4,7 +4,8 @@ import math
 from contextlib import suppress
 from typing import Any
 
-from lit_pretrain.datamodules import Files
+from lit_pretrain import hub
+from lit_pretrain.datamodules import DataModule, Files
 from lit_pretrain.errors import ConfigError
 from lit_pretrain.parsing import Config
 from lit_pretrain.rivals import ImageNetProbe
@@ -22,9 +23,8 @@ LARGEST_WHOLE = 64
 NOISE = 0.7
 
 
-def propose(data: Files) -> Config:
-    labelled = len(data.dataset.pool)
-    are_images = len(data.dims) == 3 and min(data.dims[1:]) >= SMALLEST_IMAGE
+def propose(data: Files, may_download: bool = True) -> Config:
+    labelled, are_images = len(data.dataset.pool), _are_images(data)
     name, stack = ("convolutional", _convolutional(data)) if are_images else ("dense", _dense(data))
     methods: dict[str, list[Config]] = {
         "strong-scratch": [{"finetune": "strong"}],
@@ -36,7 +36,7 @@ def propose(data: Files) -> Config:
         bottom = {"reinitialise": [next(iter(stack["layers"]))]}
         methods["reuse"] = [{"pretrain": "source"}, {"finetune": "strong"}]
         methods["llr"] = [{"pretrain": "source"}, bottom, {"finetune": "strong"}]
-    rivals = {name: [{"rival": kind}] for name, kind in _rivals(data, are_images).items()}
+    rivals = {name: [{"rival": kind}] for name, kind in _rivals(data, may_download).items()}
     return {
         "labels": ["pool"],
         "folds": FOLDS,
@@ -46,6 +46,15 @@ def propose(data: Files) -> Config:
         "methods": {name: {"stages": stages} for name, stages in (methods | rivals).items()},
         "contrasts": [["strong-pretrained", "strong-scratch"]],
     }
+
+
+def suits_backbone(data: DataModule) -> bool:
+    """Whether a probe on an ImageNet backbone is worth proposing."""
+    return _are_images(data) and ImageNetProbe.suits(data)
+
+
+def _are_images(data: DataModule) -> bool:
+    return len(data.dims) == 3 and min(data.dims[1:]) >= SMALLEST_IMAGE
 
 
 def _dense(data: Files) -> Config:
@@ -122,14 +131,16 @@ def _linear() -> Config:
     return {"model": model, "steps": FEWEST_UPDATES, "epochs": 5, "batch_size": 64}
 
 
-def _rivals(data: Files, are_images: bool) -> dict[str, str]:
+def _rivals(data: Files, may_download: bool) -> dict[str, str]:
     linear = "ridge-regression" if data.dataset.regression else "logistic-regression"
-    if not are_images:
+    if not _are_images(data):
         return {"gradient-boosting": "GradientBoosting", linear: "LinearModel"}
-    if data.input_format.are_pixels:
+    if suits_backbone(data):
         with suppress(ConfigError):  # Without timm or its weights, the verdict says so.
-            ImageNetProbe().model()
-            return {"imagenet-probe": "ImageNetProbe"}
+            if may_download:
+                ImageNetProbe().model()
+            if may_download or hub.has_timm():
+                return {"imagenet-probe": "ImageNetProbe"}
     return {linear: "LinearModel"}
 
 

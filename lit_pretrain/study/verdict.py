@@ -5,9 +5,10 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from lit_pretrain import metrics
+from lit_pretrain import hub, metrics
 from lit_pretrain.rivals import ImageNetProbe
 from lit_pretrain.study.findings import Arm, Comparison, Findings
+from lit_pretrain.study.proposal import suits_backbone
 from lit_pretrain.study.statistics import CONFIDENCE, Interval
 
 RIVALS_OUTCOMES = {
@@ -87,13 +88,29 @@ def _rival(findings: Findings) -> str | None:
 
 def _untried(findings: Findings) -> str | None:
     design = findings.design
-    tried = (design.methods[arm.method].stages[0].rival for arm in findings.arms if arm.finished)
-    are_images = findings.briefing and design.data.input_format.are_pixels
-    if not are_images or any(isinstance(rival, ImageNetProbe) for rival in tried):
+    probes = {
+        name
+        for name, method in design.methods.items()
+        if any(isinstance(step.rival, ImageNetProbe) for step in method.stages)
+    }
+    arms = [arm for arm in findings.arms if arm.method in probes]
+    if not (findings.briefing and suits_backbone(design.data)) or any(a.finished for a in arms):
         return None
+    if arms:
+        reason = f"Its runs failed. {arms[0].results[0].failure}"
+    elif probes:
+        reason = f"Add {min(probes)} to --methods."
+    elif not hub.has_timm():
+        reason = "It needs the timm extra, and its weights from Hugging Face."
+    elif not hub.cached_weights(ImageNetProbe().backbone):
+        reason = (
+            "Its weights aren't here, so it is proposed only when Hugging Face can supply them."
+        )
+    else:
+        reason = "The study's config has no method with the rival ImageNetProbe."
     return (
         "For photos, a probe on an ImageNet backbone is usually stronger than any of these, and it "
-        "wasn't tried. It needs the timm extra, and its weights from Hugging Face."
+        f"wasn't tried. {reason}"
     )
 
 
