@@ -3,9 +3,11 @@ from importlib import import_module
 import pytest
 import torch
 
-from lit_pretrain import Pretrainer, training
+from lit_pretrain import Pretrainer, devices, training
+from lit_pretrain.runs.export import export
+from lit_pretrain.study import process
 
-pytestmark = [pytest.mark.cuda, pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")]
+pytestmark = [pytest.mark.cuda, pytest.mark.skipif(not devices.working_gpus(), reason="no GPU")]
 
 
 def trained(case, toy, **settings):
@@ -29,3 +31,20 @@ def test_each_module_matches_its_cpu_result(toy, case):
     torch.testing.assert_close(gpu, cpu, rtol=1e-6, atol=1e-8)
     mixed = trained(case, toy, accelerator="cuda", precision="bf16-mixed")
     assert all(tensor.isfinite().all() for tensor in mixed.values())
+
+
+@pytest.mark.parametrize("case", ["sparse pooling", "batch norm", "probe"])
+def test_a_pt2_export_runs_on_the_gpu_that_it_is_moved_to(toy, train, tmp_path, case):
+    network = train(import_module("jobs").CASES[case]()[0], toy()).network.eval()
+    export(network, tmp_path / "model.pt2")
+    inputs = torch.rand(7, *network.input_shape)
+    outputs = torch.export.load(tmp_path / "model.pt2").module().cuda()(inputs.cuda())
+    assert outputs.is_cuda
+    # By default, cuDNN convolves with ten bits of mantissa.
+    torch.testing.assert_close(outputs.cpu(), network(inputs), rtol=1e-2, atol=1e-2)
+
+
+def test_auto_takes_a_gpu(toy, train, pretrainer):
+    stage = train(pretrainer(), toy(), accelerator="auto", devices=1)
+    assert stage.trainer.strategy.root_device.type == "cuda"
+    assert process.own_gpu("auto") in range(torch.cuda.device_count())

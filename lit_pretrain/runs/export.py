@@ -51,8 +51,17 @@ def _pt2(network: Network) -> bytes:
     program, buffer = _program(network.requires_grad_(False)), io.BytesIO()
     for node in program.graph.nodes:
         node.meta.pop("stack_trace", None)  # It holds this machine's paths.
+        _forget_device(node)
+    program.graph_module.recompile()
     torch.export.save(program, buffer, extra_files={METADATA: json.dumps(metadata(network))})
     return buffer.getvalue()
+
+
+def _forget_device(node: torch.fx.Node) -> None:
+    """Tracing writes the CPU into each conversion and its check, where `to` can't move it."""
+    if node.target is torch.ops.aten.to.device:
+        node.target, node.args = torch.ops.aten.to.dtype, (node.args[0], *node.args[2:])
+    node.kwargs = {name: value for name, value in node.kwargs.items() if name != "device"}
 
 
 def _onnx(network: Network) -> bytes:
@@ -63,7 +72,12 @@ def _onnx(network: Network) -> bytes:
     try:
         with warnings.catch_warnings(action="ignore"):  # Of torch's own deprecations.
             program = torch.onnx.export(
-                _program(network), input_names=["input"], output_names=["output"], verbose=False
+                _program(network),
+                (),
+                input_names=["input"],
+                output_names=["output"],
+                dynamo=True,  # The default only from torch 2.9.
+                verbose=False,
             )
     finally:
         logger.setLevel(level)
