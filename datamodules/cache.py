@@ -1,8 +1,8 @@
 """Arrays that are slow to make, kept on disk and mapped into memory."""
 
 import hashlib
+import json
 import math
-import os
 import shutil
 import warnings
 from collections.abc import Callable, Iterable
@@ -12,17 +12,15 @@ from typing import Any
 
 import numpy as np
 import torch
-from filelock import FileLock
-from platformdirs import user_cache_path
 from torch import Tensor
 
 from lit_pretrain.errors import DataError
 from lit_pretrain.identity import package_hash
-from lit_pretrain.runs.files import read_json, replacing, write_bytes, write_json
+from lit_pretrain.runs import pruning
+from lit_pretrain.runs.files import read_json
+from lit_pretrain.runs.private import cache_folder, own_folder, private_file
 
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("LIT_PRETRAIN_CACHE") or user_cache_path("lit-pretrain"))
+__all__ = ["cache_folder", "cached", "keep", "mapped", "remembered", "stamp"]
 
 
 def stamp(path: Path) -> tuple[str, int, int, int]:
@@ -45,14 +43,15 @@ def cached(
 ) -> Tensor:
     """The parts, joined along their first axis. They are only asked for the first time."""
     path, size = _path((key, shape, dtype), ".bin"), math.prod(shape) * dtype.itemsize
-    with FileLock(path.with_suffix(".lock")):
+    with pruning.lock_on(path):
         if not path.exists() or path.stat().st_size != size:
+            pruning.prune(path.parent, room=size)
             if size > shutil.disk_usage(path.parent).free:
                 raise DataError(
                     f"The prepared data takes {size / 1e9:.1f} GB, more than is free in "
                     f"{path.parent}. Set LIT_PRETRAIN_CACHE to another folder."
                 )
-            with replacing(path) as partial, partial.open("wb") as file:
+            with private_file(path) as file:
                 for part in parts:
                     file.write(part.to(dtype).contiguous().numpy().data)
     return mapped(path, shape, dtype)
@@ -61,31 +60,26 @@ def cached(
 def remembered(key: object, make: Callable[[], Any]) -> Any:
     """Plain data, which is only made the first time."""
     if not (path := _path(key, ".json")).exists():
-        write_json(path, make())
+        content = json.dumps(make()).encode()
+        pruning.prune(path.parent, room=len(content))
+        with private_file(path) as file:
+            file.write(content)
     return read_json(path)
 
 
 def keep(content: bytes, name: str) -> Path:
-    """A file of that name, in a folder that follows from its content."""
-    path = _folder() / hashlib.sha256(content).hexdigest()[:32] / name
+    """A file of that name, which follows from its content. As an only copy, it is never pruned."""
+    path = own_folder("kept", hashlib.sha256(content).hexdigest()[:32]) / name
     if not path.exists():
-        write_bytes(path, content)
+        with private_file(path) as file:
+            file.write(content)
     return path
 
 
 def _path(key: object, suffix: str) -> Path:
-    return _folder() / (hashlib.sha256(repr((key, _readers())).encode()).hexdigest()[:32] + suffix)
-
-
-def _folder() -> Path:
-    folder = cache_folder()
-    try:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # It holds copies of users' data.
-    except OSError as error:
-        raise DataError(
-            f"Can't create {folder}: {error.strerror}. Set LIT_PRETRAIN_CACHE."
-        ) from None
-    return folder
+    name = hashlib.sha256(repr((key, _readers())).encode()).hexdigest()[:32]
+    pruning.use(path := own_folder("prepared") / (name + suffix))
+    return path
 
 
 @cache

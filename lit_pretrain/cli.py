@@ -3,6 +3,7 @@
 import argparse
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -11,6 +12,7 @@ from lit_pretrain import configs
 from lit_pretrain.errors import ConfigError, LitPretrainError, Stopped
 from lit_pretrain.identity import import_own
 from lit_pretrain.memory import keep_freed_memory
+from lit_pretrain.streams import tolerant_output
 
 if TYPE_CHECKING:
     from lit_pretrain.fitting import Run
@@ -31,6 +33,7 @@ SUMMARIES = {
 SIGTERM_STATUS = 143
 
 
+@tolerant_output()
 def main(argv: Sequence[str] | None = None) -> None:
     arguments = list(sys.argv[1:] if argv is None else argv)
     parser = argparse.ArgumentParser(prog="lit-pretrain", description="Layer-wise pretraining.")
@@ -89,6 +92,8 @@ def _print_run(run: "Run") -> None:
             "tried": "A few batches ran without a fault. Nothing was saved.",
         }[run.outcome]
     )
+    if run.note:
+        print(run.note)
 
 
 def _score(command: str, split: Literal["val", "test"], arguments: list[str]) -> None:
@@ -134,7 +139,9 @@ def _predict(arguments: list[str]) -> None:
     from lit_pretrain.prediction import predict
 
     reading = Options(id=options.id, decimal=options.decimal)
-    count = predict(_model(options), options.data.expanduser(), options.to, reading)
+    data = options.data.expanduser()
+    with _writing("predict", options, data):
+        count = predict(_model(options), data, options.to, reading)
     print(f"Wrote {count:,} row{'s' * (count != 1)} to {options.to}")
 
 
@@ -143,7 +150,8 @@ def _export(arguments: list[str]) -> None:
 
     from lit_pretrain.runs.export import export
 
-    export(_model(options), options.to)
+    with _writing("export", options):
+        export(_model(options), options.to)
     print(f"Wrote {options.to}")
 
 
@@ -158,7 +166,8 @@ def _sample(arguments: list[str]) -> None:
     parser.add_argument("--seed", type=int, default=0, help="Another gives other examples.")
     options = parser.parse_args(arguments)
     settings = {name: vars(options)[name] for name in ("count", "steps", "layer", "seed")}
-    remarks = write_samples(_model(options), options.to, progress=True, **settings)
+    with _writing("sample", options):
+        remarks = write_samples(_model(options), options.to, progress=True, **settings)
     print(f"Wrote {options.count:,} sample{'s' * (options.count != 1)} to {options.to}.{remarks}")
 
 
@@ -201,7 +210,11 @@ def _run_parser(command: str, destination: str | None = None) -> argparse.Argume
     parser = argparse.ArgumentParser(prog=f"lit-pretrain {command}", description=SUMMARIES[command])
     parser.add_argument("run", type=Path, help="A run folder, or a checkpoint.")
     if destination:
-        parser.add_argument("--to", type=Path, required=True, help=destination)
+        parser.add_argument("--to", type=_path, required=True, help=destination)
+        parser.add_argument(
+            "--overwrite", action="store_true",
+            help=f"Replace --to even if it isn't as an earlier {command} left it.",
+        )  # fmt: skip
     parser.add_argument(
         "--import", dest="imports", metavar="MODULE", action="append", default=[],
         help="Import a module of your own classes. May be given more than once.",
@@ -209,12 +222,21 @@ def _run_parser(command: str, destination: str | None = None) -> argparse.Argume
     return parser
 
 
-def _model(options: argparse.Namespace) -> "Network":
-    from lit_pretrain.runs import folder, load
+def _path(given: str) -> Path:
+    return Path(given).expanduser()
 
-    if "to" in options:
-        run = options.run.expanduser()
-        folder.protect_data(run if run.is_dir() else run.parent, options.to)
+
+def _writing(
+    command: str, options: argparse.Namespace, data: Path | None = None
+) -> AbstractContextManager[None]:
+    from lit_pretrain.runs.destination import writing
+
+    return writing(command, options.to, options.run.expanduser(), data, options.overwrite)
+
+
+def _model(options: argparse.Namespace) -> "Network":
+    from lit_pretrain.runs import load
+
     for module in options.imports:
         import_own(module)
     return load(options.run)

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from jsonargparse import Namespace
 from pytorch_lightning import LightningDataModule, seed_everything
 from pytorch_lightning.callbacks import ProgressBar
-from pytorch_lightning.loggers import CSVLogger
+from pytorch_lightning.loggers import CSVLogger, Logger
 
 from lit_pretrain import identity, training
 from lit_pretrain.callbacks import Monitor, Pictures, Progress
@@ -16,11 +16,18 @@ from lit_pretrain.callbacks.resume_point import SECONDS_BETWEEN_SAVES, ResumePoi
 from lit_pretrain.datamodules import DataModule, Split
 from lit_pretrain.datamodules.examples import digest
 from lit_pretrain.datamodules.feed import Feed
-from lit_pretrain.errors import LitPretrainError, RunError, TrainingError, require
+from lit_pretrain.errors import (
+    ConfigError,
+    DataError,
+    LitPretrainError,
+    RunError,
+    TrainingError,
+    require,
+)
 from lit_pretrain.modules import Pretrainer, Stage
 from lit_pretrain.parsing import Config, Parser, as_yaml
 from lit_pretrain.ranks import Ranks
-from lit_pretrain.runs import checkpoint, folder
+from lit_pretrain.runs import checkpoint, earlier, folder
 from lit_pretrain.runs.files import read_json, write_json
 from lit_pretrain.tracking import Tracking
 
@@ -29,12 +36,14 @@ from lit_pretrain.tracking import Tracking
 class Run:
     """What `fit` did: `finished`, `resumed`, found `complete`, or only `tried` a few batches.
 
-    Every rank but the first has only `helped`, and has nothing to report.
+    Every rank but the first has only `helped`, and has nothing to report. The `note` is for
+    a complete run that another version made.
     """
 
     folder: Path
     outcome: str
     metrics: dict[str, float] = field(default_factory=dict)
+    note: str = ""
 
 
 def fit(parser: Parser, settings: Namespace, name: str) -> Run:
@@ -44,7 +53,7 @@ def fit(parser: Parser, settings: Namespace, name: str) -> Run:
     config, built = parser.plain(settings), parser.build(settings)
     ranks = training.join_ranks(vars(built.trainer))
     try:
-        run = _fit(config, built, name, ranks)
+        run = _fit(parser, config, built, name, ranks)
     except LitPretrainError as error:
         # The first rank reports it. If another exited with it, Lightning would kill them all.
         if ranks.index == 0 or not error.on_all_ranks:
@@ -52,27 +61,32 @@ def fit(parser: Parser, settings: Namespace, name: str) -> Run:
     return run if ranks.index == 0 else Run(Path(), "helped")
 
 
-def _fit(config: Config, built: Namespace, name: str, ranks: Ranks) -> Run:
+def _fit(parser: Parser, config: Config, built: Namespace, name: str, ranks: Ranks) -> Run:
     stage, data, trainer = built.model, built.data, dict(vars(built.trainer))
     if trainer["fast_dev_run"]:
         training.train(stage, data, trainer | training.SILENT)
         return Run(Path(), "tried")
     tracking = Tracking(built.wandb, built.tensorboard)
+    if ranks.on_first(lambda: earlier.made(built.out)):
+        return ranks.on_first(lambda: _recall(parser, config, built, tracking))
+    trackers: list[Logger] = []
     with ExitStack() as claimed:
 
         def claim() -> tuple[Path, bool, Path | None]:
-            hashes = _identify(config, stage, data)
+            hashes = _identify(config, stage, data_hash(stage, data))
             # The trainer's settings are left out, so that a checkpoint can be trained for longer.
             trained = {key: config[key] for key in ("model", "data", "seed_everything")}
             stage.origin = {**hashes, "config": identity.config_hash(trained)}
             out = built.out or folder.new_folder(name, hashes)
             claimed.enter_context(folder.claim(out, hashes, as_yaml(config)))
-            return out, folder.is_complete(out), _resume_from(out, built.ckpt_path, stage.origin)
+            resume = _resume_from(out, built.ckpt_path, stage.origin)
+            if not (is_complete := folder.is_complete(out)):
+                trackers.extend(claimed.enter_context(tracking.loggers(out, config)))
+            return out, is_complete, resume
 
         out, is_complete, resume = ranks.on_first(claim)
         if is_complete:
-            return Run(out, "complete", {} if ranks.index else _metrics(built, out))
-        trackers = [] if ranks.index else claimed.enter_context(tracking.loggers(out, config))
+            return Run(out, "helped") if ranks.index else _complete(built, out, config, tracking)
         settings = writing_to(out, stage, trainer, built.save_seconds)
         if trackers:
             own = settings["logger"] or []
@@ -88,6 +102,28 @@ def _fit(config: Config, built: Namespace, name: str, ranks: Ranks) -> Run:
             logger.log_metrics(metrics, stage.global_step)
             logger.save()
     return Run(out, "resumed" if resume else "finished", metrics)
+
+
+def _recall(parser: Parser, config: Config, built: Namespace, tracking: Tracking) -> Run:
+    """A run that another version finished, on data that this one may even refuse."""
+    try:
+        data = data_hash(built.model, built.data)
+    except (ConfigError, DataError):
+        data = ""
+    hashes = _identify(config, built.model, data)
+    note = earlier.confirm(built.out, hashes, lambda: parser.saved(built.out, config))
+    return _complete(built, built.out, config, tracking, note)
+
+
+def _complete(
+    built: Namespace, out: Path, config: Config, tracking: Tracking, note: str = ""
+) -> Run:
+    # Another version's run isn't scored anew: today's test set may hold what it trained on.
+    metrics = {} if note and not (out / folder.METRICS).exists() else _metrics(built, out)
+    with tracking.still_due(out).loggers(out, config) as loggers:
+        for logger in loggers:
+            logger.log_metrics(metrics, 0)
+    return Run(out, "complete", metrics, note)
 
 
 def _finish(built: Namespace, out: Path) -> dict[str, float]:
@@ -124,13 +160,13 @@ def data_hash(stage: Stage, data: LightningDataModule) -> str:
     return identity.hash_of([*(data.split(split).fingerprint for split in splits), *data.classes])
 
 
-def _identify(config: Config, stage: Stage, data: LightningDataModule) -> folder.Identity:
+def _identify(config: Config, stage: Stage, data: str) -> folder.Identity:
     parent = checkpoint.load(stage.pretrained) if stage.pretrained else None
     return {
         "config": identity.config_hash(config),
-        "data": data_hash(stage, data),
+        "data": data,
         "pretrained weights": digest(*parent.state_dict().values()) if parent else "",
-        "code": identity.code_hash(
+        **identity.code_parts(
             [config["model"], config["data"], config["trainer"], parent and parent.describe()]
         ),
     }

@@ -1,10 +1,11 @@
 """Hashes of what decides a stage's result: its config, its data and the code."""
 
+import ast
 import hashlib
 import inspect
 import json
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import cache
 from importlib import import_module
 from pathlib import Path
@@ -13,15 +14,8 @@ from typing import Any
 from lit_pretrain.errors import ConfigError
 
 TRAINING_PACKAGES = ("layers", "rules", "modules", "callbacks", "datamodules")
-TRAINING_MODULES = (
-    "metrics",
-    "noise",
-    "ranks",
-    "rivals",
-    "training",
-    "study/scoring",
-    "study/worker",
-)
+# With all that these import, they are the code that can change a stage's result.
+TRAINING = (*TRAINING_PACKAGES, "training", "study.worker")
 LIBRARIES = ("lit_pretrain", "torch", "pytorch_lightning", "lightning_fabric")
 
 # Where things are kept, and what is shown. The data is known by its fingerprint instead.
@@ -43,9 +37,19 @@ def config_hash(config: Any) -> str:
 
 def code_hash(config: Any) -> str:
     """Of our training code, and of the files that define the user's classes in the config."""
+    return "".join(code_parts(config).values())
+
+
+def code_parts(config: Any) -> dict[str, str]:
+    """The same in two parts, so that an upgrade can be told from a user's edit."""
     own = sorted({name for part in objects(config) for name in _modules(part["class_path"])})
-    theirs = [name for name in own if name.partition(".")[0] not in LIBRARIES]
-    return hash_of([_our_code(), *(_source(name) for name in theirs)])
+    theirs = [_source(name) for name in own if name.partition(".")[0] not in LIBRARIES]
+    return {"code": our_code(), "user code": hash_of(theirs) if theirs else ""}
+
+
+@cache
+def our_code() -> str:
+    return package_hash(*TRAINING)
 
 
 def import_own(module: str) -> None:
@@ -98,19 +102,50 @@ def _incidental(class_path: str) -> frozenset[str]:
 
 
 def package_hash(*names: str) -> str:
-    """Of the source of some of our packages."""
-    folders = [import_module(f"lit_pretrain.{name}").__path__[0] for name in names]
-    return _hash_files(path for folder in folders for path in sorted(Path(folder).rglob("*.py")))
+    """Of some of our modules or packages, and of all of ours that they import."""
+    waiting, found = [f"lit_pretrain.{name}" for name in names], {}
+    while waiting:
+        if (name := waiting.pop()) not in found and (path := _file_of(name)):
+            found[name], imported = _read_code(path.read_text(encoding="utf-8"))
+            waiting += imported
+    return hash_of(sorted(found.items()))
+
+
+def _file_of(module: str) -> Path | None:
+    """None unless it is one of ours. The root only passes names on."""
+    package, *names = module.split(".")
+    if package != "lit_pretrain" or not names:
+        return None
+    path = Path(__file__).parent.joinpath(*names)
+    if names[0] in TRAINING_PACKAGES:  # In a checkout, some lie outside the root.
+        path = Path(import_module(f"{package}.{names[0]}").__path__[0], *names[1:])
+    # A name's case must match, or `Files` would pass for a module where the disk ignores case.
+    files = (path / "__init__.py", path.with_suffix(".py")) if module.islower() else ()
+    return next((file for file in files if file.is_file()), None)
 
 
 @cache
-def _our_code() -> str:
-    modules = (Path(__file__).parent / f"{name}.py" for name in TRAINING_MODULES)
-    return package_hash(*TRAINING_PACKAGES) + _hash_files(modules)
+def _read_code(source: str) -> tuple[str, list[str]]:
+    """The code without its comments, docstrings and layout, and the modules that it imports."""
+    imported: list[str] = []
+    waiting: list[Any] = [tree := ast.parse(source)]
+    while waiting:  # Only over statements: `ast.walk` would take several times as long.
+        node = waiting.pop()
+        if isinstance(node, ast.Import):
+            imported += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom) and node.module:
+            members = (f"{node.module}.{alias.name}" for alias in node.names)
+            imported += [member if _file_of(member) else node.module for member in members]
+        for name in ("body", "orelse", "finalbody", "handlers", "cases"):
+            if block := getattr(node, name, None):
+                block[:] = [statement for statement in block if not _is_docstring(statement)]
+                waiting += block
+    # Unlike `ast.dump`, this hardly differs between versions of Python.
+    return ast.unparse(tree), imported
 
 
-def _hash_files(paths: Iterable[Path]) -> str:
-    return hash_of([path.read_text(encoding="utf-8") for path in paths])
+def _is_docstring(statement: ast.AST) -> bool:
+    return isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
 
 
 def _modules(class_path: str) -> set[str]:
@@ -124,6 +159,6 @@ def _modules(class_path: str) -> set[str]:
 
 def _source(module: str) -> str:
     try:
-        return inspect.getsource(sys.modules[module])
-    except (KeyError, OSError, TypeError):  # A notebook's classes have no file.
+        return _read_code(inspect.getsource(sys.modules[module]))[0]
+    except (KeyError, OSError, TypeError, SyntaxError):  # A notebook's classes have no file.
         return module

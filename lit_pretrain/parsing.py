@@ -8,14 +8,15 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 import yaml
-from jsonargparse import Namespace
+from jsonargparse import Namespace, get_loader, set_loader
 from pytorch_lightning import LightningDataModule, Trainer, seed_everything
 from pytorch_lightning.cli import LightningArgumentParser
 
 from lit_pretrain import callbacks, configs, datamodules, modules, rivals, shorthand, trust  # noqa: F401
 from lit_pretrain.callbacks.resume_point import SECONDS_BETWEEN_SAVES
 from lit_pretrain.errors import ConfigError, LitPretrainError
-from lit_pretrain.identity import import_own
+from lit_pretrain.identity import import_own, objects
+from lit_pretrain.runs import folder, yaml_limits
 
 # The imports above let a config name our classes without their module.
 
@@ -38,6 +39,17 @@ REWORDINGS = {
     r"arguments are required: data": "arguments are required: data. Give a --config",
 }
 
+LIMITED_YAML = "lit-pretrain"
+
+
+def _load_within_limits(text: str) -> Any:
+    yaml_limits.check(text, f"the setting {text[:40]!r}...")
+    return get_loader("yaml")(text)
+
+
+# Flags' values and sub-configs reach the parser's loader without passing through `read`.
+set_loader(LIMITED_YAML, _load_within_limits, (yaml.YAMLError,))
+
 
 class Parser(LightningArgumentParser):
     """LightningCLI's parser, with the options that all our commands share."""
@@ -51,6 +63,7 @@ class Parser(LightningArgumentParser):
             prog=f"lit-pretrain {command}",
             description=f"{description} {shorthand.HELP}",
             exit_on_error=False,
+            parser_mode=LIMITED_YAML,
         )
         parser.add_argument("-c", "--config", action="config", help="A file, or a shipped config.")
         parser.add_argument("--out", type=Path | None, help="By default, a new folder under runs/.")
@@ -92,6 +105,21 @@ class Parser(LightningArgumentParser):
                 self._admitted += (arguments[index + 1],)
         with self._parsing():
             return self.parse_args(["--config", as_yaml(first), *arguments] if first else arguments)
+
+    def saved(self, run: Path, given: Config | None = None) -> Config:
+        """A run's config as `plain` gives it today, or nothing if it no longer parses.
+
+        Args:
+            run: Its folder.
+            given: The user's own config, whose classes the run's may name too.
+        """
+        text = _config_text(run / folder.CONFIG, is_saved=True)
+        named = [part["class_path"] for part in objects(given)]
+        try:
+            with plain_errors(), trust.known_classes_only(True, self._admitted, named):
+                return self.plain(self.parse_args(["--config", text]))
+        except ConfigError:
+            return {}
 
     @contextmanager
     def _parsing(self) -> Iterator[None]:
@@ -169,11 +197,15 @@ def _simplify(message: str) -> str:
     return f"Bad setting{place}: {'; '.join(dict.fromkeys(filter(None, reasons))) or message}"
 
 
-def config_option(arguments: Sequence[str]) -> str:
-    """What `--config` is set to, if anything."""
+def option(arguments: Sequence[str], *flags: str) -> str:
+    """What a flag is set to, if anything."""
     parser = ArgumentParser(add_help=False, allow_abbrev=False)
-    parser.add_argument("--config", "-c", nargs="?")
-    return parser.parse_known_args(arguments)[0].config or ""
+    parser.add_argument(*flags, dest="value", nargs="?")
+    return parser.parse_known_args(arguments)[0].value or ""
+
+
+def config_option(arguments: Sequence[str]) -> str:
+    return option(arguments, "--config", "-c")
 
 
 def config_name(arguments: Sequence[str]) -> str:
@@ -202,7 +234,8 @@ def split_equals(arguments: Sequence[str], flags: tuple[str, ...]) -> list[str]:
 def _config_text(path: Path, is_saved: bool) -> str:
     """The file's settings as YAML text, which `--config` takes in place of a path."""
     try:
-        root = yaml.compose(path.read_bytes(), yaml.SafeLoader)
+        yaml_limits.check(text := path.read_bytes(), path)
+        root = yaml.compose(text, yaml.SafeLoader)
     except (yaml.YAMLError, OSError) as error:
         raise ConfigError(f"Can't read {path} as YAML: {error}") from None
     if not isinstance(root, yaml.MappingNode):

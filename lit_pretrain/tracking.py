@@ -12,10 +12,12 @@ from typing import Any
 import pandas as pd
 from pytorch_lightning.loggers import Logger, TensorBoardLogger, WandbLogger
 
-from lit_pretrain.errors import require
+from lit_pretrain.errors import RunError, require
+from lit_pretrain.runs import folder
 from lit_pretrain.runs.files import read_json, write_json
 
 WANDB_RUN = "wandb.json"
+LOGGED = "logged.json"
 PROJECT = "lit-pretrain"
 
 
@@ -38,6 +40,22 @@ class Tracking:
                 f"--{extra} needs an extra: pip install '.[{extra}]'.",
             )
 
+    def log_in(self) -> None:
+        """Fails now if it is going to, and not after the training."""
+        if self.wandb is not None and os.environ.get("WANDB_MODE") not in ("offline", "disabled"):
+            import wandb
+
+            with _reaching_wandb():
+                wandb.login(verify=True)
+
+    def still_due(self, out: Path) -> "Tracking":
+        """Without the places that have had this finished work."""
+        logged = _logged(out)
+        return Tracking(
+            None if logged.get("wandb") == self._project else self.wandb,
+            self.tensorboard and "tensorboard" not in logged,
+        )
+
     @contextmanager
     def loggers(self, out: Path, config: dict[str, Any]) -> Iterator[list[Logger]]:
         """Those of a run folder. Every start in that folder continues the same runs."""
@@ -57,15 +75,45 @@ class Tracking:
                 logger.finalize("failed" if status else "success")
                 if isinstance(logger, WandbLogger):
                     logger.experiment.finish(status)
+        if loggers and folder.is_complete(out):
+            places = {"tensorboard": "tensorboard"} if self.tensorboard else {}
+            places |= {} if self.wandb is None else {"wandb": self._project}
+            write_json(out / LOGGED, _logged(out) | places)
+
+    @property
+    def _project(self) -> str:
+        return self.wandb or os.environ.get("WANDB_PROJECT") or PROJECT
 
     def _wandb_logger(self, out: Path, config: dict[str, Any]) -> WandbLogger:
+        self.log_in()
         if not (out / WANDB_RUN).exists():
             write_json(
                 out / WANDB_RUN, {"id": os.environ.get("WANDB_RUN_ID") or secrets.token_hex(6)}
             )
-        project = self.wandb or os.environ.get("WANDB_PROJECT") or PROJECT
         identifier = str(read_json(out / WANDB_RUN)["id"])
-        return WandbLogger(out.name, out.absolute(), id=identifier, project=project, config=config)
+        logger = WandbLogger(
+            out.name, out.absolute(), id=identifier, project=self._project, config=config
+        )
+        with _reaching_wandb():
+            _ = logger.experiment  # Lightning would only start the run at its first use.
+        return logger
+
+
+def _logged(out: Path) -> dict[str, str]:
+    return dict(read_json(out / LOGGED)) if (out / LOGGED).exists() else {}
+
+
+@contextmanager
+def _reaching_wandb() -> Iterator[None]:
+    import wandb
+
+    try:
+        yield
+    except (wandb.Error, ValueError, OSError) as error:
+        raise RunError(
+            f"Can't log in to W&B and start a run: {str(error).rstrip('.')}. Run `wandb login`, "
+            "set WANDB_MODE=offline, or leave out --wandb."
+        ) from None
 
 
 def log_study(loggers: list[Logger], table: pd.DataFrame, summary: str, report: Path) -> None:

@@ -28,12 +28,15 @@ def lies_in_a_run(config: Path) -> bool:
 
 
 @contextmanager
-def known_classes_only(trains: bool, admitted: Collection[str]) -> Iterator[None]:
+def known_classes_only(
+    trains: bool, admitted: Collection[str], given: Collection[str] = ()
+) -> Iterator[None]:
     """The parser imports nothing, and builds only imported subclasses of `BASES`.
 
     Args:
         trains: Whether the trainer's settings will be used.
         admitted: The modules that the user has named with `--import`.
+        given: The class paths that the user's own config names.
     """
     before = dict(parsing_settings)  # jsonargparse has no public way to take a setting back.
     kinds = [kind for base in BASES for kind in subclasses(base)]
@@ -51,7 +54,7 @@ def known_classes_only(trains: bool, admitted: Collection[str]) -> Iterator[None
     members = (member for name in modules for member in vars(sys.modules.get(name, sys)).values())
     kinds += [member for member in members if isinstance(member, type) and is_dataclass(member)]
     known = [path for kind in kinds for path in _paths(kind)]
-    set_parsing_settings(import_path_denylist=["*"], import_path_allowlist=known)
+    set_parsing_settings(import_path_denylist=["*"], import_path_allowlist=[*known, *given])
     try:
         yield
     finally:

@@ -1,7 +1,10 @@
 import sys
 from importlib import import_module
+from pathlib import Path
 
-from lit_pretrain.identity import code_hash, config_hash
+import pytest
+
+from lit_pretrain.identity import TRAINING, code_hash, config_hash, package_hash
 
 
 def model(**settings):
@@ -50,3 +53,24 @@ def test_a_method_named_like_a_path_setting_counts():
 
 def test_our_own_classes_are_all_in_one_hash():
     assert code_hash(model(rule={"class_path": "torch.optim.SGD"})) == code_hash({})
+
+
+@pytest.mark.parametrize(
+    ("module", "edit", "counts"),
+    [
+        ("training.py", lambda text: f"# A comment.\n{text}", False),
+        ("rbm.py", lambda text: text.replace('"""Wv + bias."""', '"""Up."""'), False),
+        ("rbm.py", lambda text: f"{text}\nRATE = 1", True),
+        ("pictures.py", lambda text: f"{text}\nRATE = 1", True),
+        ("reader.py", lambda text: f"{text}\nRATE = 1", True),
+        ("charts.py", lambda text: f"{text}\nRATE = 1", False),
+    ],
+)
+def test_our_hash_is_of_the_code_that_training_imports(monkeypatch, module, edit, counts):
+    before, read = package_hash(*TRAINING), Path.read_text
+
+    def edited(path, **options):
+        return (edit if path.name == module else str)(read(path, **options))
+
+    monkeypatch.setattr(Path, "read_text", edited)
+    assert (package_hash(*TRAINING) != before) == counts

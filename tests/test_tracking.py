@@ -1,11 +1,13 @@
 import re
 import signal
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
+import wandb
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from lit_pretrain import FineTuner, tracking
+from lit_pretrain import FineTuner, tracking, training
 
 
 def wandb_files(folder):
@@ -36,12 +38,51 @@ def test_a_resumed_run_continues_its_wandb_and_tensorboard_runs(
     assert "test_error" in tags["scalars"] and "h1-filters" in tags["images"]
 
 
-def test_a_studys_table_goes_to_wandb(command):
+@pytest.fixture
+def config():
     layers = {"layers": {}}
     recipe = {"model": {"class_path": "LinearProbe"}, "steps": 2}
     config = {"data": "own_data.Toy", "labels": [9], "folds": 2, "workers": 1}
     config |= {"networks": {"pixels": layers}, "recipes": {"a": recipe}}
-    config |= {"methods": {"linear": {"stages": [{"probe": "a"}]}}}
+    return config | {"methods": {"linear": {"stages": [{"probe": "a"}]}}}
+
+
+@pytest.mark.parametrize(
+    ("name", "failing"),
+    [
+        ("fit", "login"),
+        ("compare", "login"),
+        ("trial", "login"),
+        ("fit", "init"),
+        ("compare", "init"),
+    ],
+)
+def test_a_failed_login_comes_before_training(
+    command, config, finetune_config, monkeypatch, name, failing
+):
+    monkeypatch.setenv("WANDB_MODE", "online")
+    for call in ("login", "init"):
+        error = wandb.errors.AuthenticationError("Bad key") if call == failing else None
+        monkeypatch.setattr(wandb, call, Mock(side_effect=error))
+    monkeypatch.setattr(training, "train", lambda *_: pytest.fail("It trained"))
+    config["networks"]["pixels"] = {"layers": {"h1": {"layer": "Dense"}}}
+    config["methods"]["linear"]["stages"].insert(0, {"pretrain": "unlabelled"})
+    run = command(name, finetune_config if name == "fit" else config, "--wandb")
+    assert (run.status, "Bad key. Run `wandb login`" in run.err) == (1, True)
+
+
+@pytest.mark.parametrize("name", ["fit", "compare"])
+def test_finished_work_is_logged_once(command, config, finetune_config, monkeypatch, name):
+    arguments = name, finetune_config if name == "fit" else config, "--out=run"
+    assert command(*arguments).status == 0
+    assert "already complete" in command(*arguments, "--wandb").out
+    [logged] = wandb_files("run")
+    assert b"test_error" in logged.read_bytes()
+    monkeypatch.setattr("wandb.init", lambda **_: pytest.fail("W&B was started"))
+    assert command(*arguments, "--wandb").status == 0
+
+
+def test_a_studys_table_goes_to_wandb(command, config):
     assert (run := command("compare", config, "--wandb", "--out=study")).status == 0, run.err
     [table] = Path("study/wandb").glob("offline-run-*/files/media/table/*.json")
     assert len(re.findall('"linear"', table.read_text())) == 2

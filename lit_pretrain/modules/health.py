@@ -12,6 +12,8 @@ from lit_pretrain.layers import RBM, Network, Units
 LARGEST_WEIGHT = 1e6
 # A reconstruction error this many times the input's mean square is worse than any blind guess.
 WORST_RECONSTRUCTION = 1e3
+# σ is the noise that the hidden units leave unexplained, so it has no cause to outgrow the data.
+WIDEST_SIGMA = 2.0
 
 
 def check_input(name: str, units: Units | None, batches: Iterable[Tensor]) -> None:
@@ -49,6 +51,15 @@ def runaway_reconstruction(layer: RBM, inputs: Tensor) -> str | None:
     if error <= WORST_RECONSTRUCTION * (1 + float(inputs.square().mean())):
         return None
     return f"its reconstruction error has grown to {error:.2g}"
+
+
+@torch.no_grad()
+def runaway_sigma(layer: RBM, inputs: Tensor, lowest: float, corruption: float) -> str | None:
+    """A σ that is still on its way down from a wide start has only had a short training."""
+    sigma, scale = float(layer.visible.sigma), math.sqrt(float(inputs.square().mean()))
+    if sigma <= WIDEST_SIGMA * max(lowest, math.hypot(scale, corruption)):
+        return None
+    return f"its sigma has grown from {lowest:.2g} to {sigma:.2g}, on input of scale {scale:.2g}"
 
 
 @torch.no_grad()

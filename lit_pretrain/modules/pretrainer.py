@@ -17,7 +17,7 @@ from lit_pretrain.datamodules.feed import Feed, unpack
 from lit_pretrain.errors import ConfigError, DataError, require
 from lit_pretrain.layers import RBM, Dense, Init, Network, Preprocessing
 from lit_pretrain.layers.initialisation import SMALL_NORMAL
-from lit_pretrain.modules import health
+from lit_pretrain.modules import collapse, health
 from lit_pretrain.modules.layer_plan import LayerPlan
 from lit_pretrain.modules.optimisation import add_decay, rate_factor
 from lit_pretrain.modules.stage import CACHE_BYTES, STEPS_BETWEEN_CHECKS, Stage
@@ -69,6 +69,7 @@ class Pretrainer(Stage):
         self._set_timetable({name: plan.epochs for name, plan in layers.items()})
         self.layer_name = ""
         self._statistics: Statistics = {}
+        self._lowest_sigma: dict[str, Tensor] = {}
         self._check_plans()
 
     @property
@@ -111,6 +112,7 @@ class Pretrainer(Stage):
             self._set_trainer_epochs()
             for rule in self.rule_of.values():
                 rule.state = {}
+            self._lowest_sigma = {}
             self.layer_name = ""  # A new fit has a new loader and new optimisers.
         super().setup(stage)
 
@@ -155,11 +157,12 @@ class Pretrainer(Stage):
 
     def rank_state(self) -> dict[str, Any]:
         rules = {name: rule.state for name, rule in self.rule_of.items()}
-        return super().rank_state() | {"rules": rules, "statistics": self._statistics}
+        own = {"rules": rules, "statistics": self._statistics, "lowest_sigma": self._lowest_sigma}
+        return super().rank_state() | own
 
     def load_rank_state(self, state: dict[str, Any]) -> None:
         super().load_rank_state(state)
-        self._statistics = state["statistics"]
+        self._statistics, self._lowest_sigma = state["statistics"], state["lowest_sigma"]
         for name, rule in self.rule_of.items():
             rule.state = state["rules"][name]
 
@@ -232,6 +235,9 @@ class Pretrainer(Stage):
             factor = rate_factor(plan.schedule, done, self.epochs[self.layer_name] * steps)
             for group in self._optimizer.param_groups:
                 group["lr"] = group["initial_lr"] * factor
+        if isinstance(sigma := layer.visible.sigma, Tensor):
+            lowest = self._lowest_sigma.get(self.layer_name, sigma)
+            self._lowest_sigma[self.layer_name] = sigma.minimum(lowest).detach()
         self._optimizer.step()
         layer.visible.constrain()
 
@@ -255,9 +261,19 @@ class Pretrainer(Stage):
         name, layer, inputs = self.layer_name, self.layer_of(network), self.sample(network, feed)
         if health.is_dead(layer, inputs):
             return health.death_notice(name, f"{name}.lr")
-        if isinstance(self.rule_of[name], ClosedFormRule):
+        if isinstance(rule := self.rule_of[name], ClosedFormRule):
             return None
-        return self._diverged(health.runaway_reconstruction(layer, inputs))
+        symptom = health.runaway_reconstruction(layer, inputs)
+        if not symptom and (lowest := self._lowest_sigma.get(name)) is not None:
+            symptom = health.runaway_sigma(layer, inputs, float(lowest.max()), rule.corruption)
+        if symptom or not rule.follows_likelihood:
+            return self._diverged(symptom)
+        steps = min(self.global_step, (self.local_epoch + 1) * self.trainer.num_training_batches)
+        symptom = collapse.shortfall(layer, inputs, self.plans[name], int(steps))
+        return symptom and (
+            f"Layer {name} failed: {symptom}. Its chains haven't kept up with its weights. "
+            f"Lower {name}.lr, set {name}.schedule to linear, or raise the rule's steps."
+        )
 
     def _unsuitable_input(self, network: Network, feed: Feed) -> str | None:
         name = self.layer_name

@@ -18,6 +18,8 @@ class PersistentContrastiveDivergence(ContrastiveDivergence):
         sparsity: A target for each hidden unit's mean activation.
     """
 
+    follows_likelihood = True
+
     def __init__(
         self,
         steps: int = 1,

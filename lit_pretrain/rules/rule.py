@@ -18,7 +18,13 @@ class Rule(nn.Module):
     Attributes:
         state: Tensors that last from step to step, such as persistent chains. Each rank has its
             own, and resuming restores them. A buffer would be overwritten with the first rank's.
+        follows_likelihood: Whether it climbs the likelihood itself, so that a layer which ends
+            worse than independent units has failed. CD's features can be good while it does.
+        corruption: The deviation of any noise that it adds to the data, which σ then models too.
     """
+
+    follows_likelihood = False
+    corruption = 0.0
 
     def __init__(self) -> None:
         super().__init__()

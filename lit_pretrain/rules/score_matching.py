@@ -22,6 +22,7 @@ class DenoisingScoreMatching(GradientRule):
         super().__init__(dropout)
         require(noise > 0, f"Score matching needs noise above 0, not {noise}.")
         self.deviation, self.sparsity = noise, sparsity
+        self.corruption = noise
 
     def check(self, layer: RBM) -> None:
         require(

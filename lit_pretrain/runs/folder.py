@@ -7,12 +7,14 @@ from contextlib import contextmanager
 from datetime import datetime
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 import yaml
 from filelock import FileLock, Timeout
 
 from lit_pretrain.errors import RunError
 from lit_pretrain.identity import hash_of
+from lit_pretrain.runs import yaml_limits
 from lit_pretrain.runs.checkpoint import FORMAT, MODEL, check_format
 from lit_pretrain.runs.files import read_json, remove_partial_files, write_json, write_text
 
@@ -33,7 +35,7 @@ def new_folder(name: str, identity: Identity) -> Path:
     """A folder under `runs/` that nothing else has. A requeued SLURM job gets its own again."""
     name = re.sub(r"[^A-Za-z0-9]+", "-", name)
     if job := os.environ.get("SLURM_JOB_ID"):
-        work = hash_of([value for part, value in identity.items() if part != "code"])
+        work = hash_of([value for part, value in identity.items() if "code" not in part])
         return Path("runs") / f"{name}-job{job}-{work[:8]}"
     stem = f"{name}-{datetime.now():%Y%m%d-%H%M%S}"
     for attempt in count(1):
@@ -84,18 +86,14 @@ def is_complete(folder: Path) -> bool:
     return (folder / MODEL).exists() or (folder / SUMMARY).exists()
 
 
-def protect_data(run: Path, to: Path) -> None:
-    """Refuse to write over a file that the run's config names as its data."""
-    if not (to.exists() and (run / CONFIG).is_file()):
-        return
+def stored_config(folder: Path) -> dict[str, Any]:
+    """As plain data, or empty if it can't be read: a model needs no config."""
     try:
-        settings = yaml.safe_load((run / CONFIG).read_bytes())["data"]["init_args"]
-        values = [value for name, value in settings.items() if name != "root"]  # It holds more.
-        named = [Path(value).expanduser() for value in values if isinstance(value, str)]
-    except (yaml.YAMLError, KeyError, TypeError, AttributeError):
-        return  # The model needs no config.
-    if any(path.exists() and to.resolve().is_relative_to(path.resolve()) for path in named):
-        raise RunError(f"{to} is part of the run's data. Choose another --to.")
+        yaml_limits.check(text := (folder / CONFIG).read_bytes(), folder / CONFIG)
+        config = yaml.safe_load(text)
+    except (OSError, ValueError, yaml.YAMLError):
+        return {}
+    return config if isinstance(config, dict) else {}
 
 
 def stored_identity(folder: Path) -> Identity:
@@ -108,6 +106,11 @@ def stored_identity(folder: Path) -> Identity:
 
 def _check_identity(folder: Path, identity: Identity) -> None:
     stored = stored_identity(folder)
+    if "code" in stored and stored["code"] != identity["code"]:
+        raise RunError(
+            f"{folder} holds work by another version of lit-pretrain, whose different code this "
+            "one can't continue. Finish it with that version, or choose another --out."
+        )
     for part, value in identity.items():
         if stored.get(part) != value:
             raise RunError(

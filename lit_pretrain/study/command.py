@@ -9,42 +9,48 @@ from jsonargparse import Namespace
 from lit_pretrain import identity
 from lit_pretrain.callbacks.resume_point import SECONDS_BETWEEN_SAVES
 from lit_pretrain.datamodules import Files
-from lit_pretrain.errors import TrainingError, require
-from lit_pretrain.parsing import Parser, as_yaml
-from lit_pretrain.runs import folder
+from lit_pretrain.errors import ConfigError, DataError, TrainingError, require
+from lit_pretrain.parsing import Config, Parser, as_yaml
+from lit_pretrain.runs import earlier, folder
 from lit_pretrain.runs.files import write_bytes, write_text
 from lit_pretrain.runs.spreadsheet import write_csv
-from lit_pretrain.study import results, typeset, verdict
+from lit_pretrain.streams import tolerant_output
+from lit_pretrain.study import finished, results, typeset, verdict
 from lit_pretrain.study.best import BEST, write_best
 from lit_pretrain.study.briefing import Briefing
 from lit_pretrain.study.design import Design
 from lit_pretrain.study.findings import Findings
-from lit_pretrain.study.graph import Graph
+from lit_pretrain.study.finished import REPORT
+from lit_pretrain.study.graph import Graph, with_classes
 from lit_pretrain.study.outlook import Outlook
 from lit_pretrain.study.pairing import write_losses
 from lit_pretrain.study.rehearsal import rehearse
 from lit_pretrain.study.report import write_report
+from lit_pretrain.study.reuse import reuse
 from lit_pretrain.study.scheduler import Scheduler
 from lit_pretrain.study.store import Store
 from lit_pretrain.tracking import Tracking, log_study
 
-REPORT = "report.html"
+__all__ = ["REPORT", "compare", "plan", "run", "summary"]
+
 EXAMPLES = "examples.png"
 
 
+@tolerant_output()
 def compare(parser: Parser, settings: Namespace, name: str) -> Path:
     """Runs the study, unless it is complete, and returns its folder."""
-    tracking, graph = Tracking(settings.wandb, settings.tensorboard), plan(parser, settings)
-    hashes = {
-        "config": identity.config_hash(graph.config),
-        "data": graph.data_hash(),
-        "code": graph.code,
-    }
+    tracking = Tracking(settings.wandb, settings.tensorboard)
+    if earlier.made(settings.out):
+        return _recall(parser, settings, tracking)
+    graph = plan(parser, settings)
+    hashes = _identify(graph.config, graph.data_hash())
     out = settings.out or folder.new_folder(name, hashes)
     with folder.claim(out, hashes, as_yaml(graph.config)):
         if folder.is_complete(out):
-            print((out / folder.SUMMARY).read_text(encoding="utf-8"))
-            print(f"\nThe study in {out} is already complete.")
+            finished.show(out)
+            finished.restore_report(out, graph, write_report)
+            if not settings.plan_only:
+                finished.log(out, tracking, graph.config)
             return out
         if graph.briefing:
             _print_plan(graph, graph.briefing, out)
@@ -70,16 +76,45 @@ def compare(parser: Parser, settings: Namespace, name: str) -> Path:
     return out
 
 
+def _recall(parser: Parser, settings: Namespace, tracking: Tracking) -> Path:
+    """A study that another version finished, on data that this one may even refuse."""
+    out: Path = settings.out
+    _, config = _settle(parser, settings)
+    try:
+        graph = plan(parser, settings)
+        data = graph.data_hash()
+    except (ConfigError, DataError):
+        graph, data = None, ""
+    note = earlier.confirm(out, _identify(config, data), lambda: parser.saved(out, config))
+    finished.show(out, note)
+    if not (out / REPORT).exists():
+        finished.restore_report(out, graph and finished.as_it_was(graph, out), write_report)
+    if not settings.plan_only:
+        finished.log(out, tracking, config)
+    return out
+
+
+def _identify(config: Config, data: str) -> folder.Identity:
+    code = identity.code_parts(with_classes(config))
+    return {"config": identity.config_hash(config), "data": data, **code}
+
+
+def _settle(parser: Parser, settings: Namespace) -> tuple[Namespace, Config]:
+    """The objects and the config. No data is read yet."""
+    built, config = parser.build(settings), parser.plain(settings)
+    if isinstance(built.data, Files) and isinstance(built.folds, int):
+        built.data.folds = config["data"]["init_args"]["folds"] = built.folds
+    return built, config
+
+
 def plan(parser: Parser, settings: Namespace) -> Graph:
     """The study's graph, once every network has been built on its data."""
-    built, config = parser.build(settings), parser.plain(settings)
+    built, config = _settle(parser, settings)
     if isinstance(built.data, Files):
         require(
             isinstance(built.folds, int) or not built.data.cross_validates,
             "Cross-validation takes one number of folds.",
         )
-        if isinstance(built.folds, int):
-            built.data.folds = config["data"]["init_args"]["folds"] = built.folds
     design = Design(**{field.name: getattr(built, field.name) for field in fields(Design)})
     graph = Graph(design, config, settings.seed_everything)
     graph.networks = rehearse(graph)
@@ -88,9 +123,8 @@ def plan(parser: Parser, settings: Namespace) -> Graph:
 
 def run(graph: Graph, out: Path, save_seconds: float = SECONDS_BETWEEN_SAVES) -> Findings:
     store = Store(out)
-    for other in map(Store, graph.design.reuse or ()):
-        require(other.folder.is_dir(), f"{other.folder.parent} holds no finished stage to reuse.")
-        store.copy_from(other, graph.nodes.values())
+    for other in graph.design.reuse or ():
+        print(reuse(other, graph, store), flush=True)
     scheduler = Scheduler(graph, store, save_seconds)
     scheduler.run()
     findings = Findings(graph, results.gather(graph, store, scheduler.failures))

@@ -12,9 +12,18 @@ from jsonargparse import Namespace
 from lit_pretrain import shorthand
 from lit_pretrain.datamodules import Files
 from lit_pretrain.errors import ConfigError, require
-from lit_pretrain.parsing import Config, Parser, as_meant, config_name, split_equals, stage_parser
+from lit_pretrain.parsing import (
+    Config,
+    Parser,
+    as_meant,
+    config_name,
+    option,
+    split_equals,
+    stage_parser,
+)
+from lit_pretrain.runs import earlier, yaml_limits
 from lit_pretrain.study.design import Design
-from lit_pretrain.study.proposal import propose
+from lit_pretrain.study.proposal import FOLDS, propose
 
 NESTED = ("networks", "recipes", "methods")
 # What stands for a layer's setting that was left out, when a flag reaches into it.
@@ -57,6 +66,7 @@ def _set(config: Config, flag: str, value: str) -> None:
             place[at] = Open(copy.deepcopy(UNSPOKEN.get(key, {}) if "layers" in path else {}))
         place = place[at]
     place, at = _step(place, last, flag)
+    yaml_limits.check(value, flag)
     try:
         place[at] = yaml.safe_load(value)
     except yaml.YAMLError:
@@ -90,12 +100,22 @@ def read_study(
     """The parser, the settings and a name. Without a config, the data decides the study."""
     parser, name = study_parser(description, command), config_name(arguments)
     if not name and (own := own_files(arguments)):
-        return parser, parser.read(arguments, propose(own)), own.paths["data"].stem
+        proposal = _earlier_proposal(parser, arguments) or propose(own)
+        return parser, parser.read(arguments, proposal), own.paths["data"].stem
     if not name:
         has_source = any(argument.startswith("--data.source") for argument in arguments)
         name = "sample/transfer" if has_source else "sample/compare"
         arguments = ["--config", name, *arguments]
     return parser, parser.read(arguments), name
+
+
+def _earlier_proposal(parser: Parser, arguments: Sequence[str]) -> Config | None:
+    """What another version made of this command, if it finished. This one may propose otherwise."""
+    out = Path(given) if (given := option(arguments, "--out")) else None
+    if out is None or not earlier.made(out) or not (stored := parser.saved(out)):
+        return None
+    proposed = {key: stored[key] for key in (*NESTED, "contrasts", "pretrain_once")}
+    return proposed | {"labels": ["pool"], "folds": FOLDS}
 
 
 def own_files(arguments: Sequence[str]) -> Files | None:

@@ -83,20 +83,24 @@ class Cell:
     candidates: dict[int, Node]
 
 
+def with_classes(config: Config) -> Config:
+    """The parts of a study's config that can name a user's classes."""
+    return {key: config[key] for key in ("data", "networks", "recipes", "methods")}
+
+
 class Graph:
     """The stages of a study, parents first, and the cells that they fill.
 
     Attributes:
         networks: Untrained, by the key of their procedure, once the study has been rehearsed.
+        code: The hash of the code that the keys are for. By default, of today's.
     """
 
-    def __init__(self, design: Design, config: Config, seed: int) -> None:
+    def __init__(self, design: Design, config: Config, seed: int, code: str = "") -> None:
         self.design, self.config, self.seed = design, config, seed
         self.briefing = Briefing(design.data) if isinstance(design.data, Files) else None
         self.bank = DataBank(design.data)
-        self.code = identity.code_hash(
-            {k: config[k] for k in ("data", "networks", "recipes", "methods")}
-        )
+        self.code = code or identity.code_hash(with_classes(config))
         self.nodes: dict[str, Node] = {}
         self.cells: list[Cell] = []
         self.networks: dict[str, Network] = {}

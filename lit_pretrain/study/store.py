@@ -38,8 +38,12 @@ class Store:
         record = {"format": checkpoint.FORMAT, **outcome.record}
         checkpoint.write(record, self._record_path(outcome.key))
 
-    def copy_from(self, other: "Store", nodes: Iterable[Node]) -> None:
-        """Take the stages that the other has finished, if it has kept all that is needed here."""
+    def copy_from(self, other: "Store", nodes: Iterable[Node]) -> int:
+        """Take the stages that the other has finished, if it has kept all that is needed here.
+
+        Returns their number.
+        """
+        copied = 0
         for node in nodes:
             paths = [other.path(node.key, version) for version in node.weights_wanted]
             paths.append(other._record_path(node.key))
@@ -48,6 +52,8 @@ class Store:
             if not node.scored or "val_error" in other.record(node.key):
                 for path in paths:
                     write_bytes(self.folder / path.name, path.read_bytes())
+                copied += 1
+        return copied
 
     def discard_weights(self, keys: Iterable[str]) -> None:
         for key in keys:

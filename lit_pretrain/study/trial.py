@@ -8,9 +8,11 @@ from jsonargparse import Namespace
 from lit_pretrain.errors import require
 from lit_pretrain.fitting import Run, fit
 from lit_pretrain.parsing import Config, Parser, stage_parser
+from lit_pretrain.runs import earlier, folder
 from lit_pretrain.study.best import fit_config
 from lit_pretrain.study.command import plan
 from lit_pretrain.study.graph import Node
+from lit_pretrain.tracking import Tracking
 
 SHARED = Path("runs") / "shared"
 
@@ -25,7 +27,7 @@ def trial(parser: Parser, settings: Namespace, name: str) -> Run:
         f"A trial is one model, but this config has {len(cells)}. Choose one method, budget and "
         'network: --methods "[pretrained]" --labels "[1000]".',
     )
-    *earlier, last = reversed(list(cells[0].candidates[cells[0].labels].lineage()))
+    *before, last = reversed(list(cells[0].candidates[cells[0].labels].lineage()))
     require(not last.procedure.is_rival, "A rival tunes itself, so can't be a trial.")
     require(
         graph.design.transitions is None and not any(node.from_last for node in last.lineage()),
@@ -42,10 +44,24 @@ def trial(parser: Parser, settings: Namespace, name: str) -> Run:
 
     start, shared = None, (settings.shared or SHARED).absolute()
     shared.mkdir(parents=True, exist_ok=True)
-    for node in earlier:
+    Tracking(settings.wandb, settings.tensorboard).log_in()
+    homes = _earlier_stages(settings.out, len(before)) or [shared / node.key for node in before]
+    for node, home in zip(before, homes, strict=True):
         with FileLock(shared / f".{node.key}.lock"):  # Another agent may be at the same stage.
-            done = run(node, start, out=str(shared / node.key))
+            done = run(node, start, out=str(home))
         print(f"{'Reusing' if done.outcome == 'complete' else 'Trained'} {done.folder}")
         start = done.folder
     out = settings.out and str(settings.out)
     return run(last, start, out=out, wandb=settings.wandb, tensorboard=settings.tensorboard)
+
+
+def _earlier_stages(out: Path | None, count: int) -> list[Path]:
+    """Those behind a trial that another version finished, which gave them other keys."""
+    runs = [out] if out and earlier.made(out) else []
+    while 0 < len(runs) <= count:
+        match folder.stored_config(runs[0]):
+            case {"model": {"init_args": {"pretrained": str(start)}}} if earlier.made(Path(start)):
+                runs.insert(0, Path(start))
+            case _:
+                return []
+    return runs[:-1]
