@@ -83,7 +83,7 @@ def one_at_a_time(graph: Graph, transitions: int, lean: bool) -> None:
         if node.scored:
             stage.load_state_dict(callbacks[-1].best)
             for split in ("val", "test", "train"):
-                training.logits(stage.network, data.split(split))
+                training.scores(stage.network, data.split(split))
 
 
 def as_a_study(graph: Graph) -> None:

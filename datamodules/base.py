@@ -166,7 +166,7 @@ class DataModule(LightningDataModule, ABC):
 
     @property
     def reference_labels(self) -> Tensor | None:
-        """Those whose variance or class shares weigh a test error, if a fold's own would mislead."""
+        """Those whose variance or class shares weigh a test error, if a fold's own can't."""
         return None
 
     def name_of(self, row: int) -> str | None:
@@ -237,7 +237,8 @@ class DataModule(LightningDataModule, ABC):
         if not pool:
             raise DataError(
                 "The data has no labels. They come from a subfolder for each class, a column named "
-                "label or an array named y. Name another column or array with --label."
+                "label or an array named y. Name another column or array with --label. A "
+                "separate list of the images' labels isn't read."
             )
         count = self.labels if isinstance(self.labels, int) else len(pool)
         require(

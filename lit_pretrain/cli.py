@@ -16,6 +16,7 @@ from lit_pretrain.streams import tolerant_output
 
 if TYPE_CHECKING:
     from lit_pretrain.fitting import Run
+    from lit_pretrain.inputs import Options
     from lit_pretrain.layers import Network
 
 SUMMARIES = {
@@ -108,7 +109,7 @@ def _score(command: str, split: Literal["val", "test"], arguments: list[str]) ->
     run = settings.ckpt_path or settings.out or (config.is_file() and beside_config)
     if not run:
         raise ConfigError(f"Name a finished run: lit-pretrain {command} --config RUN/config.yaml")
-    network, data = load(run), parser.data_as_in_fit(settings)
+    network, data = load(run), parser.data_as_in_fit(settings, Path(run))
     scores = evaluate(network, data, split, settings.trainer.accelerator)
     if not scores:
         raise ConfigError(f"{type(data).__name__} has no {split} examples.")
@@ -132,16 +133,14 @@ def _predict(arguments: list[str]) -> None:
     parser = _run_parser("predict", "A .csv file for answers, or a .npy file for features.")
     parser.add_argument("--data", type=Path, required=True, help="Images, an array or a table.")
     parser.add_argument("--id", help="The column that names each row. By default, training's.")
-    parser.add_argument("--decimal", choices=[".", ","], help="A table's decimal mark.")
+    _add_reading_flags(parser)
     options = parser.parse_args(arguments)
 
-    from lit_pretrain.inputs import Options
     from lit_pretrain.prediction import predict
 
-    reading = Options(id=options.id, decimal=options.decimal)
     data = options.data.expanduser()
     with _writing("predict", options, data):
-        count = predict(_model(options), data, options.to, reading)
+        count = predict(_model(options), data, options.to, _reading(options))
     print(f"Wrote {count:,} row{'s' * (count != 1)} to {options.to}")
 
 
@@ -174,14 +173,13 @@ def _sample(arguments: list[str]) -> None:
 def _likelihood(arguments: list[str]) -> None:
     from lit_pretrain import generation
     from lit_pretrain.generative.likelihoods import CHAINS, TEMPERATURES, likelihood
-    from lit_pretrain.inputs import Options
     from lit_pretrain.prediction import read_inputs
 
     parser = _run_parser("likelihood")
     data = parser.add_mutually_exclusive_group()
     data.add_argument("--split", choices=["test", "val"], default="test", help="Of the run's data.")
     data.add_argument("--data", type=Path, help="Other images, array or table. Nothing is saved.")
-    parser.add_argument("--decimal", choices=[".", ","], help="The decimal mark of --data's table.")
+    _add_reading_flags(parser)
     parser.add_argument("--data.root", dest="root", help="Where MNIST or STL-10 is now.")
     parser.add_argument("--chains", type=int, default=CHAINS, help="By default %(default)s.")
     parser.add_argument(
@@ -192,7 +190,7 @@ def _likelihood(arguments: list[str]) -> None:
     options = parser.parse_args(arguments)
     network, run = _model(options), options.run.expanduser()
     if options.data:
-        reading = Options(decimal=options.decimal)
+        reading = _reading(options)
         inputs, subject = read_inputs(network, options.data.expanduser(), reading), "examples"
     else:
         flags = [f"--import={module}" for module in options.imports]
@@ -220,6 +218,25 @@ def _run_parser(command: str, destination: str | None = None) -> argparse.Argume
         help="Import a module of your own classes. May be given more than once.",
     )  # fmt: skip
     return parser
+
+
+def _add_reading_flags(parser: argparse.ArgumentParser) -> None:
+    """What belongs to each file, and so isn't settled by training."""
+    parser.add_argument("--decimal", choices=[".", ","], help="A table's decimal mark.")
+    parser.add_argument("--encoding", help="That of a CSV file which isn't UTF-8 or UTF-16.")
+    parser.add_argument(
+        "--exclude", metavar="GLOB", action="append", default=[], help="Files or folders to skip."
+    )
+    parser.add_argument(
+        "--channels", choices=["first", "last"], help="An array's, for a model of image files."
+    )
+
+
+def _reading(options: argparse.Namespace) -> "Options":
+    from lit_pretrain.inputs import Options
+
+    names = {"id", "decimal", "encoding", "exclude", "channels"} & vars(options).keys()
+    return Options(**{name: vars(options)[name] for name in names})
 
 
 def _path(given: str) -> Path:

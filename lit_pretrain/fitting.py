@@ -13,7 +13,7 @@ from pytorch_lightning.loggers import CSVLogger, Logger
 from lit_pretrain import identity, training
 from lit_pretrain.callbacks import Monitor, Pictures, Progress
 from lit_pretrain.callbacks.resume_point import SECONDS_BETWEEN_SAVES, ResumePoint
-from lit_pretrain.datamodules import DataModule, Split
+from lit_pretrain.datamodules import DataModule, Files, Split
 from lit_pretrain.datamodules.examples import digest
 from lit_pretrain.datamodules.feed import Feed
 from lit_pretrain.errors import (
@@ -81,6 +81,8 @@ def _fit(parser: Parser, config: Config, built: Namespace, name: str, ranks: Ran
             claimed.enter_context(folder.claim(out, hashes, as_yaml(config)))
             resume = _resume_from(out, built.ckpt_path, stage.origin)
             if not (is_complete := folder.is_complete(out)):
+                for note in data.notes if isinstance(data, Files) else ():
+                    print(f"Note: {note}", flush=True)
                 trackers.extend(claimed.enter_context(tracking.loggers(out, config)))
             return out, is_complete, resume
 

@@ -61,7 +61,7 @@ def own_inputs(
         raise RunError(f"{run} is no run folder with a {folder.CONFIG}. Give --data PATH.")
     parser = stage_parser("likelihood")
     settings = parser.read([f"--config={run / folder.CONFIG}", *flags])
-    feed = Feed(data := parser.data_as_in_fit(settings))
+    feed = Feed(data := parser.data_as_in_fit(settings, run))
     stage = parser.build(Namespace(model=settings.model)).model
     if data_hash(stage, data) != folder.stored_identity(run).get("data"):
         raise RunError(f"The data of {run} has changed since training. Give --data PATH.")

@@ -16,7 +16,7 @@ from lit_pretrain import callbacks, configs, datamodules, modules, rivals, short
 from lit_pretrain.callbacks.resume_point import SECONDS_BETWEEN_SAVES
 from lit_pretrain.errors import ConfigError, LitPretrainError
 from lit_pretrain.identity import import_own, objects
-from lit_pretrain.runs import folder, yaml_limits
+from lit_pretrain.runs import checkpoint, folder, yaml_limits
 
 # The imports above let a config name our classes without their module.
 
@@ -140,10 +140,12 @@ class Parser(LightningArgumentParser):
             built: Namespace = self.instantiate(parsed)
             return built
 
-    def data_as_in_fit(self, settings: Namespace) -> LightningDataModule:
+    def data_as_in_fit(self, settings: Namespace, run: Path) -> LightningDataModule:
         """A run's data, with the splits that its seed gave in `fit`."""
         seed_everything(settings.seed_everything, verbose=False)
         data: LightningDataModule = self.build(Namespace(data=settings.data)).data
+        if isinstance(data, datamodules.Files) and checkpoint.format_of(run) == 1:
+            data.split_as_format_1()
         data.prepare_data()
         data.setup("fit")  # In lightning-bolts' convention, only this makes the validation set.
         return data

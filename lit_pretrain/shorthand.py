@@ -50,7 +50,7 @@ def expand(arguments: Sequence[str]) -> list[str]:
         else:
             if single.setdefault(name, value) != value and name in ("label", *PATHS):
                 raise ConfigError(
-                    f"{flag} is given twice, as {single[name]} and as {value}, but a study takes one."
+                    f"{flag} is given twice, as {single[name]} and {value}. A study takes one."
                 )
             is_path = name in PATHS or value.endswith(".npy")
             settings.append(f"--data.{name}={_absolute(value) if is_path else value}")

@@ -90,15 +90,15 @@ def evaluate(
         hardware = {"accelerator": accelerator, "devices": devices}
         trainer = _trainer(alone() | hardware | {"inference_mode": False})
         run = trainer.test if split == "test" else trainer.validate
-        [scores] = run(Evaluator(network, feed.metric), datamodule=data, verbose=False)
+        [found] = run(Evaluator(network, feed.metric), datamodule=data, verbose=False)
     # Scores are single precision: further digits would be noise.
-    return {name: float(f"{value:.7g}") for name, value in scores.items()}
+    return {name: float(f"{value:.7g}") for name, value in found.items()}
 
 
 @torch.no_grad()
-def logits(network: Network, examples: Examples) -> Tensor:
-    """(examples, classes), on the CPU."""
-    outputs = [network(inputs).cpu() for inputs, _ in examples.batches()]
+def scores(network: Network, examples: Examples) -> Tensor:
+    """(examples, classes), on the CPU. The greatest of a row is its answer."""
+    outputs = [network.scores(inputs).cpu() for inputs, _ in examples.batches()]
     return torch.cat(outputs) if outputs else torch.empty(0, len(network.classes))
 
 

@@ -13,7 +13,7 @@ from lit_pretrain.datamodules.files import folds as dealing
 from lit_pretrain.datamodules.files.survey import Survey
 from lit_pretrain.errors import DataError, require
 from lit_pretrain.inputs import Options
-from lit_pretrain.inputs.reader import Case, Purpose, Task, counted
+from lit_pretrain.inputs.reader import OFF, Case, Purpose, Task, counted
 from lit_pretrain.layers.input_format import InputFormat
 
 LARGEST_SIDE = 1024
@@ -112,6 +112,11 @@ class Files(DataModule):
         return self.survey.format
 
     @property
+    def notes(self) -> list[str]:
+        """What the user should know of how the data was read and split."""
+        return [*self.survey.notes, *self.survey.ties.notes]
+
+    @property
     def cross_validates(self) -> bool:
         return not self.dataset.test
 
@@ -122,6 +127,11 @@ class Files(DataModule):
             self._wanted = wanted
             for name in ("survey", "dataset", "parts", "_train"):
                 vars(self).pop(name, None)
+
+    def split_as_format_1(self) -> None:
+        """Its runs found no groups or time by themselves, and trained on today's test examples."""
+        options = self.options
+        self.options = replace(options, group=options.group or OFF, time=options.time or OFF)
 
     def units_of(self, examples: Examples) -> Tensor:
         ties, places = self.survey.ties, self._places(examples)

@@ -47,10 +47,8 @@ def read_target(labelled: pd.DataFrame, main: Reader) -> Target:
             f"The test data has the class {min(unknown)}, but no training example does."
         )
     if len(classes) == 1:
-        marks = " ".join(note for note in main.notes if "--missing-labels" in note)
-        raise DataError(
-            f"Every label is {classes[0]}. It takes two classes to tell any apart. {marks}".strip()
-        )
+        fault = f"Every label is {classes[0]}. It takes two classes to tell any apart."
+        raise DataError(" ".join([fault, *main.notes]))
     indices = torch.tensor(pd.Index(classes).get_indexer(words))
     return Target(classes, indices, False, labels.type_of(classes, main.label_type))
 

@@ -16,7 +16,7 @@ from lit_pretrain.datamodules.examples import Examples
 from lit_pretrain.datamodules.files import copies, drift
 from lit_pretrain.datamodules.files.copies import Ids
 from lit_pretrain.inputs import Options
-from lit_pretrain.inputs.reader import OFF, STORED_ORDER, Times
+from lit_pretrain.inputs.reader import OFF, STORED_ORDER, Times, counted
 from lit_pretrain.inputs.tables.dates import are_in_order
 from lit_pretrain.layers.input_format import InputFormat
 
@@ -109,6 +109,22 @@ class Ties:
         if drift.is_sorted_by_class(labels):  # Each class is then a recording of its own.
             times = pd.Series(times).groupby(labels).rank(pct=True).to_numpy()
         return self._timeline("the examples' order", times, is_pool)
+
+    @property
+    def notes(self) -> Iterator[str]:
+        if self.grouped_by and not self._options.group:
+            yield (
+                f"Rows that share their {' or their '.join(self.grouped_by)} stay in one split, "
+                f"which leaves {counted(len(np.unique(self.units)), 'group')}. --group none turns "
+                "that off."
+            )
+        if self.timeline:
+            yield (
+                f"The data is split in blocks of time, by {self.timeline.source}, since neighbours "
+                "in time would give each other's labels away. --time none turns that off."
+            )
+        if self._options.copies == OFF:
+            yield "Copies weren't searched for, as --copies none asks."
 
     @property
     def ways_out(self) -> list[str]:

@@ -21,8 +21,6 @@ from lit_pretrain.layers.input_format import ArrayLayout, InputFormat
 from lit_pretrain.layers.part import format_shape
 
 VALUES_AT_ONCE = 2**22
-# Examples that are longer than this for their breadth may be readings of several sensors.
-LONGEST_PICTURE = 2
 
 
 class Arrays(Reader):
@@ -77,7 +75,7 @@ class Arrays(Reader):
             return InputFormat(example or (1,), "raw", array=layout, span=span_of(lows, highs))
         is_last = len(example) == 3 and axes.has_channels_last(example, self.path, self.options)
         channels, *size = (example[2], *example[:2]) if is_last else (1, *example)[-3:]
-        is_long = channels == 1 and max(size) > LONGEST_PICTURE * min(size)
+        is_long = axes.is_long((channels, *size))
         could_be_pixels = channels in axes.USUAL_CHANNELS and lows.min() >= 0
         could_be_pixels &= not is_long or arrays[0].dtype == np.uint8
         are_whole = highs.max() <= 255 and all(_are_whole(b).all() for b in self._batches(arrays))

@@ -60,6 +60,10 @@ def find_model(run: str | Path) -> Path:
     return path / MODEL if path.is_dir() else path
 
 
+def format_of(run: str | Path) -> int:
+    return int(read(find_model(run))["format"])
+
+
 def header(network: Network) -> Checkpoint:
     return {"format": FORMAT, "network": network.describe()}
 

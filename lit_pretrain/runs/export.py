@@ -29,14 +29,18 @@ def export(network: Network, path: str | Path) -> None:
 def metadata(network: Network) -> dict[str, Any]:
     """What it takes to prepare the input, and to read the output."""
     output = "value" if network.regression else "logits" if network.classes else "features"
+    layout = network.input_format.array if network.input_format.are_pixels else None
     columns = [
         {"name": column.name, "categories": column.categories or None}
+        | ({"keeps_case": True} if column.keeps_case else {})
         for column in network.input_format.inputs
     ]
     return {
         "classes": network.classes,
+        "class_offsets": network.class_offsets or [0.0] * len(network.classes),
         "input_shape": list(network.input_shape),
         "input": "pixels" if network.input_format.are_pixels else network.input_format.values,
+        "white": layout.white if layout else None,
         "columns": columns,
         "output": output,
     }

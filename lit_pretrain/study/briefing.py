@@ -10,7 +10,7 @@ import torch
 from lit_pretrain import pictures
 from lit_pretrain.datamodules import Files
 from lit_pretrain.datamodules.examples import interleave
-from lit_pretrain.inputs.reader import MOST_LISTED, counted, listed
+from lit_pretrain.inputs.reader import MOST_LISTED, listed
 from lit_pretrain.layers.input_format import Column
 from lit_pretrain.layers.part import format_shape
 from lit_pretrain.study.giveaways import giveaways
@@ -47,10 +47,15 @@ class Briefing:
             if role in by_role
         }
 
+    @property
+    def lines(self) -> list[str]:
+        """The warnings and the notes, for a terminal."""
+        return [*(f"Beware: {w}" for w in self.warnings), *(f"Note: {n}" for n in self.notes)]
+
     @cached_property
     def notes(self) -> list[str]:
         """How the reading and the splits bear on the result."""
-        return [*self.survey.notes, *self._splits(), *self._ties()]
+        return [*self.data.notes, *self._ties()]
 
     @cached_property
     def warnings(self) -> list[str]:
@@ -116,22 +121,6 @@ class Briefing:
             ", ".join(f"{name} ({n:,})" for name, n in zip(classes, counts.tolist(), strict=True))
             + "."
         )
-
-    def _splits(self) -> list[str]:
-        ties, options, notes = self.survey.ties, self.data.options, []
-        if ties.grouped_by and not options.group:
-            notes.append(
-                f"Rows that share a {' or a '.join(ties.grouped_by)} stay in one split, which "
-                f"leaves {counted(len(np.unique(ties.units)), 'group')}. --group none turns that off."
-            )
-        if ties.timeline:
-            notes.append(
-                f"The data is split in blocks of time, by {ties.timeline.source}, since neighbours "
-                "in time would give each other's labels away. --time none turns that off."
-            )
-        if options.copies == "none":
-            notes.append("Copies weren't searched for, as --copies none asks.")
-        return notes
 
     def _ties(self) -> list[str]:
         survey, ties, rows = self.survey, self.survey.ties, self.survey.labelled.rows.numpy()

@@ -147,14 +147,15 @@ def run(graph: Graph, out: Path, save_seconds: float = SECONDS_BETWEEN_SAVES) ->
 def summary(findings: Findings) -> str:
     table = verdict.error_table(findings)
     table = table.T if len(table.columns) > len(table) else table
-    warnings = [f"Beware: {w}" for w in findings.briefing.warnings] if findings.briefing else []
     paragraphs = [
         *verdict.headlines(findings),
-        *warnings,
+        *(findings.briefing.lines if findings.briefing else ()),
         *verdict.remarks(findings),
         verdict.basis(findings),
     ]
-    text = "\n\n".join(textwrap.fill(paragraph, 100) for paragraph in paragraphs)
+    text = "\n\n".join(
+        textwrap.fill(paragraph, 100, break_on_hyphens=False) for paragraph in paragraphs
+    )
     return f"Test error (%)\n{table.to_string(line_width=120)}\n\n{text}"
 
 

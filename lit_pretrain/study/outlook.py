@@ -43,9 +43,12 @@ class Outlook:
         }
         lines = [
             *(f"{title}: {fact}" for title, fact in facts.items()),
-            *(f"Beware: {w}" for w in briefing.warnings),
+            *briefing.lines,
         ]
-        return "\n".join(textwrap.fill(line, 100, subsequent_indent="    ") for line in lines)
+        return "\n".join(
+            textwrap.fill(line, 100, subsequent_indent="    ", break_on_hyphens=False)
+            for line in lines
+        )
 
     def _network(self) -> str:
         largest = max(self.networks.values(), key=lambda network: len(network.layers), default=None)

@@ -7,6 +7,7 @@ from typing import Any
 from lit_pretrain import hub
 from lit_pretrain.datamodules import DataModule, Files
 from lit_pretrain.errors import ConfigError
+from lit_pretrain.inputs.axes import is_long
 from lit_pretrain.parsing import Config
 from lit_pretrain.rivals import ImageNetProbe
 
@@ -42,7 +43,10 @@ def propose(data: Files, may_download: bool = True) -> Config:
         "folds": FOLDS,
         "pretrain_once": data.dataset.source is not None,
         "networks": {name: stack},
-        "recipes": {"strong": _strong(labelled, are_images), "linear": _linear()},
+        "recipes": {
+            "strong": _strong(labelled, are_images, _may_be_turned(data)),
+            "linear": _linear(),
+        },
         "methods": {name: {"stages": stages} for name, stages in (methods | rivals).items()},
         "contrasts": [["strong-pretrained", "strong-scratch"]],
     }
@@ -55,6 +59,12 @@ def suits_backbone(data: DataModule) -> bool:
 
 def _are_images(data: DataModule) -> bool:
     return len(data.dims) == 3 and min(data.dims[1:]) >= SMALLEST_IMAGE
+
+
+def _may_be_turned(data: Files) -> bool:
+    """A long array of plain numbers may hold several sensors, which a turn would blend."""
+    wanted = data.input_format
+    return wanted.are_pixels or not (wanted.array and is_long(wanted.shape))
 
 
 def _dense(data: Files) -> Config:
@@ -106,10 +116,11 @@ def _plan(layer: Config, rule: Config | str, lr: float, steps: int) -> Config:
     return {"layer": layer, "rule": rule, **schedule}
 
 
-def _strong(labelled: int, are_images: bool) -> Config:
+def _strong(labelled: int, are_images: bool, may_be_turned: bool) -> Config:
     batch_size = 32 if labelled < 5000 else 128
     # No flips: a mirrored letter or part may be another one.
-    for_images = {"batch_norm": True, "augmentation": {"rotation": 10, "scale": 0.1, "shift": 0.06}}
+    distortions = {"rotation": 10, "scale": 0.1, "shift": 0.06}
+    for_images = {"batch_norm": True, "augmentation": distortions if may_be_turned else None}
     model = _object(
         "FineTuner",
         optimizer=_object("AdamW", lr=0.003, weight_decay=0.1),

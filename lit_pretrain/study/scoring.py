@@ -15,7 +15,7 @@ MOST_TRAINING_EXAMPLES_SCORED = 5000
 
 def guesser(network: Network, gpu: int | None) -> Guesser:
     scored = (network if gpu is None else separate(network).cuda(gpu)).eval()
-    return lambda examples: metrics.guesses(training.logits(scored, examples), scored.regression)
+    return lambda examples: metrics.guesses(training.scores(scored, examples), scored.regression)
 
 
 def error(guess: Guesser, examples: Examples, data: DataModule) -> float:

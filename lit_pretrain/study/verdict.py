@@ -176,7 +176,10 @@ def _protocol(findings: Findings) -> str:
 
 
 def _units(findings: Findings) -> str:
-    if findings.briefing and findings.briefing.data.options.group:
+    ties = findings.briefing and findings.briefing.survey.ties
+    if ties and ties.timeline:
+        return "A block of time stays in one split, and is the intervals' unit."
+    if ties and ties.grouped_by:
         return "A group stays in one split, and is the intervals' unit."
     return (
         "The splits and intervals assume independent examples, apart from copies. If several come "

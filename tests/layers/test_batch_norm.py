@@ -43,7 +43,7 @@ def test_rollback_restores_the_statistics_with_the_weights(normalised, train, to
     network = train(normalised(), data, steps, rollback, max_epochs=8).network
     [record], val = rollback.records, data.split("val")
     torch.testing.assert_close(weights(network), steps.seen[record.step - 1], rtol=0, atol=0)
-    assert (training.logits(network, val).argmax(1) != val.labels).sum() == record.errors
+    assert (training.scores(network, val).argmax(1) != val.labels).sum() == record.errors
 
 
 def test_a_reinitialised_layer_forgets_its_statistics(normalised, train, toy, watch):

@@ -54,7 +54,8 @@ def refuse_masks(names: Sequence[str], root: Path) -> None:
         if pattern:
             raise DataError(
                 f"{root / path} looks like the mask of another image, and masks aren't examples. "
-                f'Skip them with --exclude "{pattern}". If they are examples, add --folders classes.'
+                f'Skip them with --exclude "{pattern}". If they are examples, add '
+                "--folders classes."
             )
 
 

@@ -45,7 +45,7 @@ class Tree:
                 self._add(name, path)
         except OSError as error:
             raise DataError(
-                f"Can't read {error.filename}: {error.strerror}. Mend it, or skip it with --exclude."
+                f"Can't read {error.filename}: {error.strerror}. Mend it, or --exclude it."
             ) from None
         self.images.sort()
         if not self.images:
@@ -59,6 +59,8 @@ class Tree:
         if self.others:
             count = counted(len(self.others), "file")
             yield f"Skipped as not images: {count}, such as {min(self.others)}."
+        if lists := [name for name in self.others if name.lower().endswith((".csv", ".tsv"))]:
+            yield f"If {min(lists)} lists labels, they aren't read: only folders name classes."
         filled = {name.partition("/")[0] for name, _ in self.images}
         if empty := sorted(set(self._folders) - filled):
             yield f"Skipped as holding no images: the folders {listed(empty)}."

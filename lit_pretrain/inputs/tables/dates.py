@@ -21,7 +21,7 @@ MOSTLY = 0.9
 
 
 def read_dates(cells: pa.ChunkedArray) -> Times | None:
-    """None unless they are dates. Day and month are taken in the way that puts the rows in order."""
+    """None unless they are dates. Day and month are taken so that the rows are in order."""
     if pa.types.is_temporal(cells.type) and not pa.types.is_duration(cells.type):
         whole = pa.int32() if cells.type.bit_width == 32 else pa.int64()
         return np.asarray(cells.cast(whole).cast(pa.float64(), safe=False).to_numpy())

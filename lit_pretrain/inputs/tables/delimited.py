@@ -21,7 +21,7 @@ from lit_pretrain.inputs import limits
 from lit_pretrain.inputs.reader import counted, listed
 from lit_pretrain.inputs.tables.sheets import Sheet, column_names, key_of, named_faults
 
-UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"]
+UNICODE = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"]
 WINDOWS = "cp1252"
 DELIMITERS = ",;\t|"
 HEAD_BYTES, HEAD_ROWS, BLOCK_BYTES = 2**22, 30, 2**26
@@ -192,7 +192,7 @@ def _holds_rows(cells: Sequence[str], place: int, delimiter: str) -> bool:
 
 
 def _line_of(words: str, content: bytes, start: int) -> int:
-    """Counted from 1, as an editor does. A whole line that is just so comes before a part of one."""
+    """Counted from 1. A line that is just these words comes before one that holds them."""
     sought = re.escape(words.encode()[:1000])
     patterns = rb"(?<=[\r\n])" + sought + rb"(?![^\r\n])", sought, b""
     found = next(filter(None, (re.compile(p).search(content, start) for p in patterns)))
