@@ -1,6 +1,7 @@
 """timm's pretrained models, without the minutes that its client waits for a silent hub."""
 
 from concurrent.futures import Future
+from importlib.util import find_spec
 from threading import Thread
 from typing import Any
 
@@ -11,11 +12,7 @@ SECONDS_TO_ANSWER = 3
 
 
 def has_timm() -> bool:
-    try:
-        import timm  # noqa: F401
-    except ImportError:
-        return False
-    return True
+    return find_spec("timm") is not None
 
 
 def cached_weights(name: str) -> str | None:

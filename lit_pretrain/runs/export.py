@@ -76,7 +76,7 @@ def _onnx(network: Network) -> bytes:
                 (),
                 input_names=["input"],
                 output_names=["output"],
-                dynamo=True,  # The default only from torch 2.9.
+                dynamo=True,
                 verbose=False,
             )
     finally:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from lit_pretrain import hub
-from lit_pretrain.datamodules import DataModule, Files
+from lit_pretrain.datamodules import Files
 from lit_pretrain.errors import ConfigError
 from lit_pretrain.parsing import Config
 from lit_pretrain.rivals import ImageNetProbe
@@ -48,12 +48,7 @@ def propose(data: Files, may_download: bool = True) -> Config:
     }
 
 
-def suits_backbone(data: DataModule) -> bool:
-    """Whether a probe on an ImageNet backbone is worth proposing."""
-    return _are_images(data) and ImageNetProbe.suits(data)
-
-
-def _are_images(data: DataModule) -> bool:
+def _are_images(data: Files) -> bool:
     return len(data.dims) == 3 and min(data.dims[1:]) >= SMALLEST_IMAGE
 
 
@@ -135,7 +130,7 @@ def _rivals(data: Files, may_download: bool) -> dict[str, str]:
     linear = "ridge-regression" if data.dataset.regression else "logistic-regression"
     if not _are_images(data):
         return {"gradient-boosting": "GradientBoosting", linear: "LinearModel"}
-    if suits_backbone(data):
+    if ImageNetProbe.suits(data):
         with suppress(ConfigError):  # Without timm or its weights, the verdict says so.
             if may_download:
                 ImageNetProbe().model()

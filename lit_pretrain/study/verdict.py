@@ -8,7 +8,7 @@ import pandas as pd
 from lit_pretrain import hub, metrics
 from lit_pretrain.rivals import ImageNetProbe
 from lit_pretrain.study.findings import Arm, Comparison, Findings
-from lit_pretrain.study.proposal import suits_backbone
+from lit_pretrain.study.proposal import SMALLEST_IMAGE
 from lit_pretrain.study.statistics import CONFIDENCE, Interval
 
 RIVALS_OUTCOMES = {
@@ -94,7 +94,9 @@ def _untried(findings: Findings) -> str | None:
         if any(isinstance(step.rival, ImageNetProbe) for step in method.stages)
     }
     arms = [arm for arm in findings.arms if arm.method in probes]
-    if not (findings.briefing and suits_backbone(design.data)) or any(a.finished for a in arms):
+    if not (findings.briefing and ImageNetProbe.suits(design.data)) or any(
+        a.finished for a in arms
+    ):
         return None
     if arms:
         reason = f"Its runs failed. {arms[0].results[0].failure}"
@@ -102,6 +104,8 @@ def _untried(findings: Findings) -> str | None:
         reason = f"Add {min(probes)} to --methods."
     elif not hub.has_timm():
         reason = "It needs the timm extra, and its weights from Hugging Face."
+    elif min(design.data.dims[1:]) < SMALLEST_IMAGE:
+        reason = f"It is proposed only at a working size of {SMALLEST_IMAGE} pixels or more a side."
     elif not hub.cached_weights(ImageNetProbe().backbone):
         reason = (
             "Its weights aren't here, so it is proposed only when Hugging Face can supply them."

@@ -105,7 +105,8 @@ def apple_gpu():
     """Yields the names of the operators that have run there."""
     operators = Operators()
     with pytest.MonkeyPatch.context() as patch, Places(operators), operators:
-        patch.setattr(MPSAccelerator, "is_available", staticmethod(lambda: True))
+        for kind in (MPSAccelerator, mps.MPSAccelerator):
+            patch.setattr(kind, "is_available", staticmethod(lambda: True))
         patch.setattr(mps, "_get_all_available_mps_gpus", lambda: [0])
         patch.setattr(torch.cuda, "is_available", lambda: False)
         patch.setattr(noise, "Generator", generator)

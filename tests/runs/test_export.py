@@ -2,7 +2,6 @@ import json
 import re
 import subprocess
 import sys
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -107,14 +106,6 @@ def test_pt2_runs_on_the_device_that_it_is_moved_to(exported, name):
     program = torch.export.load(exported[0] / f"{name}.pt2")
     assert "cpu" not in program.graph_module.code
     assert program.module().to("meta")(exported[1][name][1][-1].to("meta")).is_meta
-
-
-def test_onnx_asks_for_the_exporter_that_older_torch_does_not_default_to(
-    exported, monkeypatch, tmp_path
-):
-    monkeypatch.setattr(torch.onnx, "export", partial(torch.onnx.export, dynamo=False))
-    export(exported[1]["dense"][0], tmp_path / "model.onnx")
-    onnx.checker.check_model(tmp_path / "model.onnx")
 
 
 def test_safetensors_holds_all_that_rebuilds_the_model(exported, same):

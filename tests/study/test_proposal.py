@@ -88,6 +88,10 @@ def test_a_probe_that_methods_leaves_out_is_not_blamed_on_timm(study, silent_hub
     assert not silent_hub()
 
 
+def test_images_too_small_for_the_proposal_are_named_as_the_cause(study, silent_hub):
+    assert "working size of 8 pixels" in study(QUICK, "--image-size=6").text and not silent_hub()
+
+
 def test_without_timm_the_verdict_names_it(study, monkeypatch):
     monkeypatch.setitem(sys.modules, "timm", None)
     assert "needs the timm extra" in study(QUICK).text
@@ -110,7 +114,7 @@ def test_only_grey_or_colour_suits_a_backbone(channels):
     assert data.input_format.are_pixels
     files = SimpleNamespace(dims=data.dims, input_format=data.input_format, dataset=data.dataset)
     offered = "imagenet-probe" in proposal._rivals(files, may_download=False)
-    assert offered == proposal.suits_backbone(data) == (channels in (1, 3))
+    assert offered == ImageNetProbe.suits(data) == (channels in (1, 3))
     if not offered:
         with pytest.raises(ConfigError, match="1 or 3 channels"):
             ImageNetProbe().features(data)
