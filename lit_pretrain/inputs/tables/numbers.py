@@ -58,9 +58,14 @@ class Numbers:
         self._sheet, self._path, self._given = sheet, path, given
         self.mark = given
         self.used_trainings = False
+        self._remembered: dict[str, tuple[pa.ChunkedArray, Readings]] = {}
 
     def read(self, name: str, column: pa.ChunkedArray, trainings: Mark | None = None) -> Reading:
-        readings = _readings(column)
+        known, readings = self._remembered.pop(name, (None, None))
+        if known is not column or readings is None:
+            readings = _readings(column)
+            if len(column) <= HEAD_ROWS:  # A wide table is read twice, and costs by the column.
+                self._remembered[name] = column, readings
         mark = next(iter(readings.by_mark))
         if len(readings.by_mark) > 1:
             mark = self._settle(name, readings.example, trainings)
@@ -101,7 +106,7 @@ def _readings(column: pa.ChunkedArray) -> Readings:
     kind = column.type
     if pa.types.is_floating(kind) or pa.types.is_integer(kind) or pa.types.is_decimal(kind):
         return Readings({None: _finite(column.cast(pa.float64(), safe=False))})
-    return (is_text(kind) and _plain_readings(column.cast(pa.string()))) or _any_readings(column)
+    return (kind == pa.string() and _plain_readings(column)) or _any_readings(column)
 
 
 def _plain_readings(column: pa.ChunkedArray) -> Readings | None:
@@ -112,10 +117,10 @@ def _plain_readings(column: pa.ChunkedArray) -> Readings | None:
         return None
     mark: Mark = "," if "," in head else "."
     cells = pc.if_else(pc.is_in(column, _NO_NUMBER), _NULL, column)
-    if mark == "," and pc.any(pc.match_substring(cells, ".")).as_py():
-        return None
     with suppress(pa.ArrowInvalid):
-        plain = pc.replace_substring(cells, ",", ".") if mark == "," else cells
+        plain = cells
+        if mark == ",":  # Among decimal commas, a point must make the cast fail.
+            plain = pc.replace_substring(pc.replace_substring(cells, ".", "_"), ",", ".")
         reading = _finite(plain.cast(pa.float64()))
         if any(mark in cell and not re.match(EITHER_MARK, cell) for cell in head.split()):
             return Readings({mark: reading})

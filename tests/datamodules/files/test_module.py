@@ -6,7 +6,7 @@ from PIL import Image
 
 from lit_pretrain.datamodules import Files
 from lit_pretrain.errors import DataError
-from lit_pretrain.inputs import decoding
+from lit_pretrain.inputs.images import decoding
 
 
 def frame(count=100, seed=0, **columns):
@@ -83,7 +83,7 @@ def test_a_tight_class_is_not_taken_for_copies(files):
     table = frame(40)
     table.iloc[::2, :12] = table.iloc[::2, :12] / 100 + 5
     survey = files(table).survey
-    assert len(np.unique(survey.units)) == 40 and survey.tight_classes == ["a"]
+    assert len(np.unique(survey.ties.units)) == 40 and survey.ties.are_tight.tolist() == [1, 0] * 20
 
 
 def test_copies_of_a_given_test_set_leave_training(files):
@@ -171,7 +171,7 @@ def test_images_are_decoded_once_and_again_when_one_changes(tmp_path, monkeypatc
         draw(tmp_path / "ab"[n % 2] / f"{n}.png", n)
     first = Files(tmp_path).dataset.pool.inputs()
     with monkeypatch.context() as patch:
-        patch.delattr(decoding, "opened")
+        patch.delattr(decoding, "decode")
         assert torch.equal(Files(tmp_path).dataset.pool.inputs(), first)
     draw(tmp_path / "a/0.png", 99)
     assert (Files(tmp_path).dataset.pool.inputs() != first).flatten(1).any(1).tolist() == [True] + [
@@ -193,12 +193,12 @@ def test_a_rare_class_of_few_parts_is_too_small_however_often_each_was_seen(file
 
 
 def test_large_sets_of_near_copies_are_found(files):
-    assert len(np.unique(files(near_copies(12, 60, np.resize(["a", "b"], 12))).survey.units)) == 12
+    assert len(np.unique(files(near_copies(12, 60, np.resize(["a", "b"], 12))).survey.ties.units)) == 12
 
 
 def test_rows_that_repeat_by_chance_are_no_copies(files):
     data = files((frame(200).iloc[:, :3] > 0).assign(label=np.resize(["a", "b"], 200)))
-    assert len(np.unique(data.survey.units)) == 200
+    assert len(np.unique(data.survey.ties.units)) == 200
 
 
 def test_a_scattered_number_that_sorts_the_labels_is_an_id(files):

@@ -6,7 +6,7 @@ import torch
 from PIL import ExifTags, Image
 
 from lit_pretrain.errors import ConfigError, DataError
-from lit_pretrain.inputs import Options, decoding, open_reader
+from lit_pretrain.inputs import Options, limits, open_reader
 from lit_pretrain.layers.input_format import InputFormat
 
 SHADES = np.random.default_rng(0).integers(2, size=(12, 18), dtype=np.uint8) * 255
@@ -107,7 +107,7 @@ def test_names_and_classes_are_the_users_own_without_hidden_or_system_files(tmp_
     assert dict(zip(reader.names(None), reader.index().label, strict=True)) == {
         "Unlabeled/c.png": "", "fêlé/part 1.PNG": "fêlé", "loose.png": "", "ok/deep/b.png": "ok",
     }  # fmt: skip
-    assert reader.notes == ["Skipped as not images: 1 files, such as notes.txt."]
+    assert reader.notes == ["Skipped as not images: 1 file, such as notes.txt."]
 
 
 def test_train_val_and_test_folders_set_the_parts(tmp_path):
@@ -124,12 +124,12 @@ def test_train_val_and_test_folders_set_the_parts(tmp_path):
 )
 def test_a_pattern_gives_the_groups(tmp_path, pattern, groups):
     tree(tmp_path, "a/x/part7_1.png", "a/y/other.png")
-    assert open_reader(tmp_path, Options(group=pattern)).index().group.tolist() == groups
+    assert open_reader(tmp_path, Options(group=pattern)).groups(pattern).tolist() == groups
 
 
 def test_a_bad_pattern_is_named(tmp_path):
     with pytest.raises(ConfigError, match="isn't a regular expression"):
-        open_reader(tree(tmp_path, "a.png"), Options(group="*_")).index()
+        open_reader(tree(tmp_path, "a.png"), Options()).groups("*_")
 
 
 @pytest.mark.parametrize("kept", [0, 20, 60])
@@ -143,7 +143,7 @@ def test_a_corrupt_image_is_named(tmp_path, kept):
 def test_an_image_past_the_limit_is_refused_from_its_header(tmp_path):
     (tmp_path / "huge.pgm").write_bytes(b"P5 10000 10000 255\n")
     with pytest.raises(
-        DataError, match=f"huge.pgm has over {decoding.MOST_PIXELS // 10**6} million"
+        DataError, match=f"huge.pgm has over {limits.MOST_PIXELS // 10**6} million"
     ):
         read(tmp_path)
 

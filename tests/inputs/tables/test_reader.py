@@ -6,7 +6,8 @@ import pytest
 import torch
 
 from lit_pretrain.errors import DataError
-from lit_pretrain.inputs import Options, open_reader, sheets
+from lit_pretrain.inputs import Options, open_reader
+from lit_pretrain.inputs.tables import delimited
 
 FRAME = pd.DataFrame(
     {
@@ -88,10 +89,10 @@ def test_parquet_and_compressed_files_give_it_too(table):
 
 
 def test_a_file_is_read_in_parts_and_a_late_fault_has_its_row(table, monkeypatch):
-    monkeypatch.setattr(sheets, "BLOCK_BYTES", 200)
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 200)
     frame = pd.DataFrame({"a": np.arange(300) / 4, "label": np.arange(300) % 2})
     reader = table(frame)
-    assert len(list(reader.sheet.batches())) > 5
+    assert reader.sheet.columns["a"].num_chunks > 5
     np.testing.assert_array_equal(values(reader)[:, 0], frame.a)
     with pytest.raises(
         DataError, match=r"column a holds numbers, but row 251 below the header has '62.5 kg'"
@@ -173,4 +174,4 @@ def test_a_workbook_is_refused_by_name(table):
 
 
 def test_known_columns_show_the_header_under_a_title_as_wide(table):
-    assert table("Exported,2024-05-01\na,b\n1,2\n", columns=["a", "b"]).sheet.names == ["a", "b"]
+    assert table("Exported,2024-05-01\na,b\n1,2\n", columns=["a", "b"]).sheet.columns.keys() == {"a", "b"}
