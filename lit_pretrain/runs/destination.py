@@ -51,7 +51,8 @@ def _check(command: str, to: Path, run: Path, data: Path | None, overwrite: bool
 
 def _folders_above(link: Path) -> list[Path]:
     """Those of the name itself, wherever it leads."""
-    return [parent := link.parent.resolve(), *parent.parents]
+    parent = link.parent.resolve()
+    return [parent, *parent.parents]
 
 
 def _is_own(command: str, to: Path) -> bool:

@@ -10,7 +10,7 @@ from lit_pretrain.errors import ConfigError
 
 MOST_VALUES = 100_000
 MOST_CHARACTERS = 10_000_000
-DEEPEST = 24
+DEEPEST = 16  # The parser's time doubles with each object that lies inside another.
 FAST_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 

@@ -1,9 +1,10 @@
 """Layers that end finite, alive and useless."""
 
+import numpy as np
 import pytest
 import torch
 
-from lit_pretrain.datamodules import Sample
+from lit_pretrain.datamodules import Files, Sample
 from lit_pretrain.errors import TrainingError
 from lit_pretrain.generative.exact import log_partition
 from lit_pretrain.layers import Binarisation, Convolutional, Dense, Gaussian
@@ -68,10 +69,11 @@ def with_learned_sigma(rule, sigma=1.0, **settings):
     return Pretrainer({"h1": LayerPlan(layer, rule, **settings)})
 
 
-def test_a_runaway_sigma_is_refused(train, toy):
+def test_a_runaway_sigma_is_refused(train, tmp_path):
+    np.save(tmp_path / "x.npy", np.random.default_rng(0).normal(0, 0.001, (200, 6)))
     stage = with_learned_sigma(ContrastiveDivergence(reconstruction="sample"), min_steps=300)
     with pytest.raises(TrainingError, match=r"Layer h1 diverged .* its sigma has grown"):
-        train(stage, toy(gain=0.001))
+        train(stage, Files(tmp_path / "x.npy"))
 
 
 def test_sigma_may_be_on_its_way_down_or_grow_to_the_rules_noise(train, toy):
