@@ -37,11 +37,11 @@ def _check(command: str, to: Path, run: Path, data: Path | None, overwrite: bool
     is_own = _is_own(command, to)
     # Answers may be kept in a folder of images, but a file that is read is always data.
     places = [to] if is_own else [to, *to.resolve().parents, *_folders_above(to)]
+    if any(path.samefile(place) for path in _data_of(run) for place in places):
+        raise RunError(f"{to} is part of the run's data. Choose another --to.")
     if data and data.exists() and any(map(data.samefile, places)):
         role = "part of --data" if data.is_dir() else "the data itself"
         raise RunError(f"{to} is {role}. Choose another --to.")
-    if any(path.samefile(place) for path in _data_of(run) for place in places):
-        raise RunError(f"{to} is part of the run's data. Choose another --to.")
     if not (is_own or overwrite):
         raise RunError(
             f"{to} exists, and isn't as an earlier {command} left it. Choose another --to, "
