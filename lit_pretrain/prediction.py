@@ -28,7 +28,6 @@ def predict(network: Network, data: Path, to: Path, options: Options | None = No
         network.classes or suffix == ".npy",
         "This run only pretrained, so it gives features and no answers. Use --to FILE.npy.",
     )
-    require(to.resolve() != data.resolve(), f"{to} is the data itself. Choose another --to.")
     if suffix == ".npy":
         return _write_features(network, reader_for(network, data, options), to)
     table = answers(network, data, options)

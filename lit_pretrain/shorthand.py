@@ -31,7 +31,8 @@ With those, compare needs no config, and proposes every setting below itself."""
 
 def expand(arguments: Sequence[str]) -> list[str]:
     """The same arguments, with every one about the data as a single `--data…=VALUE`."""
-    expanded, settings, rest = [], [], iter(arguments)
+    expanded, rest = [], iter(arguments)
+    settings: list[str] = []
     single: dict[str, str] = {}
     lists: dict[str, list[str]] = {}
     for argument in rest:

@@ -214,6 +214,7 @@ class DBNClassifier(ClassifierMixin, _DBN):  # type: ignore[misc]
         marks = None if self.missing_labels is None else list(map(str, self.missing_labels))
         is_known = (labels.settle(words, values, marks)[0] != "").to_numpy()
         known, codes = np.array(series[is_known].tolist()), np.full(len(series), -1)
+        require(known.dtype.kind != "f" or np.isfinite(known).all(), "y holds an infinity.")
         if len(known):
             check_classification_targets(known)
         classes, codes[is_known] = np.unique(known, return_inverse=True)

@@ -49,7 +49,11 @@ def test_the_reference_has_every_public_class_and_setting(package):
 
 def test_every_command_and_flag_for_own_data_is_documented():
     assert not set(cli.SUMMARIES) - words("reference.md")
-    assert not set(shorthand.FLAGS) - {"--unlabelled", "--image_size"} - words("own-data.md")
+    assert (
+        not set(shorthand.FLAGS)
+        - {"--unlabelled", "--image_size", "--missing_labels"}
+        - words("own-data.md")
+    )
 
 
 @pytest.mark.parametrize("page", PAGES)

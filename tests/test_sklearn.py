@@ -1,6 +1,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from sklearn.datasets import make_blobs
@@ -24,13 +25,7 @@ def test_the_transformer_passes_scikit_learns_checks():
 
 
 def test_the_classifier_passes_scikit_learns_checks():
-    reason = "It trains on the labels −1 and 1, and here −1 means unlabelled."
-    results = check_estimator(
-        classifier(), expected_failed_checks={"check_classifiers_classes": reason}, on_skip=None
-    )
-    assert [r["check_name"] for r in results if r["status"] == "xfail"] == [
-        "check_classifiers_classes"
-    ]
+    check_estimator(classifier(), on_skip=None)
 
 
 @pytest.mark.parametrize("names", [np.arange(3), np.array(["a", "b", "c"], dtype=object)])
@@ -57,3 +52,23 @@ def test_they_work_in_pipelines_searches_and_pickles_quietly(capfd, tmp_path, mo
         )
     assert capfd.readouterr() == ("", "") and not list(tmp_path.iterdir()) and not recwarn.list
     assert torch.equal(torch.get_rng_state(), generator)
+
+
+@pytest.mark.parametrize("mark", ["", None, np.nan, -1, "-1", "NA"])
+def test_every_mark_means_unlabelled_as_in_compare(mark):
+    y = [*np.array(["a", "b", "c"])[Y[:60]].tolist(), *[mark] * 30]
+    assert classifier(steps=1).fit(X, y).classes_.tolist() == ["a", "b", "c"]
+
+
+def test_a_setting_makes_minus_one_a_class():
+    assert classifier(steps=1, missing_labels=[]).fit(X, Y - 1).classes_.tolist() == [-1, 0, 1]
+
+
+def test_a_frame_is_read_as_a_table():
+    frame = pd.DataFrame({"noise": X[::-1, 0], "shop": pd.Categorical(np.array([5, 9, 7])[Y])})
+    frame.loc[3, "noise"] = None
+    model = classifier().fit(frame, Y)
+    assert model.network_.input_format.inputs[1].categories == ["5", "7", "9"]
+    assert np.array_equal(model.predict(frame[["shop", "noise"]]), Y)
+    with pytest.warns(UserWarning, match=r"left out: id \(IDs\)"):
+        classifier(steps=1).fit(frame.assign(id=range(90)), Y)

@@ -41,7 +41,8 @@ def drifts(ordered: Examples, wanted: InputFormat) -> bool:
 
 
 def is_sorted_by_class(labels: NDArray[np.int64]) -> bool:
-    return labels.dtype.kind != "f" and np.count_nonzero(np.diff(labels)) < len(np.unique(labels))
+    changes = int(np.count_nonzero(np.diff(labels)))
+    return labels.dtype.kind != "f" and changes < len(np.unique(labels))
 
 
 def _is_sorted(column: Values, labels: NDArray[np.int64]) -> bool:

@@ -191,7 +191,7 @@ class Files(DataModule):
     def _test_folds(self, pool: Examples) -> np.ndarray:
         if (timeline := self.survey.ties.timeline) is None:
             return dealing.test_folds(*self._hand(pool), self.folds, self.split_seed)
-        return dealing.time_blocks(timeline.shares, self.folds)[0][self._places(pool)]
+        return dealing.time_blocks(timeline.shares, self.folds)[0].take(self._places(pool))
 
     def _places(self, examples: Examples) -> np.ndarray:
         """Among the labelled."""

@@ -64,7 +64,7 @@ class Survey:
         self.labelled = Examples(self.storage, self.target.labels, torch.from_numpy(rows))
         named = (readers[purpose] for purpose in readers if purpose in ("data", "test"))
         names = [name for reader in named for name in reader.names(self.format)]
-        self.names = {row: names[row] for row in rows.tolist()}
+        self.names: dict[int, str] = {row: names[row] for row in rows.tolist()}
         self.ties = Ties(
             self.labelled,
             self.index,

@@ -93,10 +93,13 @@ class Arrays(Reader):
 
     def read(self, wanted: InputFormat) -> Iterator[Tensor]:
         check = RangeCheck(self, wanted, wanted.array.white if wanted.array else 1)
+        scales: set[float] = set()
         for batch in self._batches(self._examples(wanted)):
             values = np.array(batch, dtype=np.float32, order="C")
             if wanted.are_pixels:
-                values /= _whites(batch, wanted.array).reshape(-1, *[1] * (batch.ndim - 1))
+                whites = _whites(batch, wanted.array)
+                scales.update(whites[batch.reshape(len(batch), -1).any(1)].tolist())
+                values /= whites.reshape(-1, *[1] * (batch.ndim - 1))
             check.add(_bounds(values))
             if values.shape[1:] != wanted.shape:
                 values = self._conformed(values, wanted)
@@ -104,6 +107,11 @@ class Arrays(Reader):
                 values = values.clip(0, 1)
                 values = pixels.as_bytes(values) if wanted.values == "bytes" else values
             yield torch.from_numpy(values)
+        if len(scales) > 1:
+            raise DataError(
+                f"{self.path} could hold pixels from 0 to 1 or from 0 to 255. Save it as uint8, or "
+                "divide it by 255."
+            )
         check.finish()
 
     def _examples(self, wanted: InputFormat) -> list[NDArray[Any]]:
@@ -145,7 +153,9 @@ class Arrays(Reader):
     @cached_property
     def _unused(self) -> str | None:
         options, used = self.options, set(self._keys.values())
-        stems = [(name.lower(),) for name in (options.group, options.time) if name]
+        stems: list[tuple[str, ...]] = [
+            (name.lower(),) for name in (options.group, options.time) if name
+        ]
         stems.append((options.label.lower(),) if options.label else LABEL_KEYS)
         found = {archives.find(self._content, s, part) for s in stems for part in self._keys}
         unused = [key for key in self._content if key not in used | found]

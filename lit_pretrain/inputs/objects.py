@@ -61,7 +61,7 @@ def as_file(content: "pa.Table | Named") -> tuple[bytes, str]:
     """With its suffix."""
     buffer = io.BytesIO()
     if isinstance(content, dict):
-        np.savez(buffer, **content)  # type: ignore[arg-type]
+        np.savez(buffer, **content)  # type: ignore[arg-type, unused-ignore]
         return buffer.getvalue(), ".npz"
     # Compression would take a sparse table past the limit on unpacking.
     parquet.write_table(content, buffer, compression="none", use_dictionary=False)
@@ -265,6 +265,7 @@ def _example(dataset: Any, item: Any) -> tuple[Any, Any]:
     target = _array(rest[0]) if rest and rest[0] is not None else np.empty(0)
     if target.size != 1:  # A mask or a box, which only unlabelled data can do without.
         return inputs, None
-    label, names = target.item(), getattr(dataset, "classes", None)
-    is_named = names is not None and getattr(dataset, "target_transform", None) is None
+    label: Any = target.item()
+    names: Sequence[str] = getattr(dataset, "classes", ())
+    is_named = getattr(dataset, "target_transform", None) is None
     return inputs, names[label] if is_named and label in range(len(names)) else label

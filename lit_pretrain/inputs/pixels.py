@@ -12,7 +12,7 @@ Pixels = NDArray[Any]
 """(height, width, channels): bytes, or floats with 1 for white."""
 
 GREY_OR_COLOUR = (1, 3)
-LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+LUMA = np.array([[0.299], [0.587], [0.114]], np.float32)
 
 
 def fits_bytes(shades: Pixels) -> bool:
@@ -46,9 +46,9 @@ def conformed(image: Pixels, wanted: InputFormat) -> Pixels:
         image = as_bytes(image) if wanted.values == "bytes" or fits_bytes(image) else image
     if (image.shape[2], channels) == (3, 1):
         is_bytes = image.dtype == np.uint8
-        image = np.atleast_3d(Image.fromarray(image).convert("L") if is_bytes else image @ LUMA)
+        image = from_image(Image.fromarray(image).convert("L")) if is_bytes else image @ LUMA
     bands = (Image.fromarray(band) for band in np.moveaxis(image, 2, 0))
-    small = np.stack([band.resize((width, height), Image.Resampling.BILINEAR) for band in bands])
+    small = np.array([band.resize((width, height), Image.Resampling.BILINEAR) for band in bands])
     if wanted.values == "deep" and small.dtype == np.uint8:
         small = small.astype(np.float32) / 255
     return np.broadcast_to(small, wanted.shape)
@@ -56,3 +56,7 @@ def conformed(image: Pixels, wanted: InputFormat) -> Pixels:
 
 def as_bytes(shades: Pixels) -> Pixels:
     return (255 * shades).round().astype(np.uint8)
+
+
+def from_image(image: Image.Image) -> Pixels:
+    return np.atleast_3d(np.asarray(image))

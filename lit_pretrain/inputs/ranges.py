@@ -14,7 +14,7 @@ from lit_pretrain.layers.input_format import InputFormat, Span
 Values = NDArray[np.floating]
 
 # An example is unlike training's if it overshoots their span by its whole width, or is this many
-# times flatter or smaller.
+# times smaller or flatter.
 TIMES_SMALLER = 10
 # Resampling may take a pixel a little past black or white.
 OVERSHOOT = 0.5
@@ -27,14 +27,10 @@ def span_of(lows: Values, highs: Values) -> Span:
     return Span(float(lows.min()), float(highs.max()), float(narrowest))
 
 
-def are_unlike(lows: Values, highs: Values, span: Span) -> NDArray[np.bool_]:
+def are_outside(lows: Values, highs: Values, span: Span) -> NDArray[np.bool_]:
     width = span.high - span.low
-    return np.asarray(
-        (lows < span.low - width)
-        | (highs > span.high + width)
-        | (highs - lows < span.narrowest / TIMES_SMALLER)
-        | ((highs > 0) & (highs < span.low / TIMES_SMALLER))
-    )
+    is_small = (highs > 0) & (highs < span.low / TIMES_SMALLER)
+    return np.asarray((lows < span.low - width) | (highs > span.high + width) | is_small)
 
 
 def complain(reader: Reader, complaint: str, is_general: bool) -> None:
@@ -56,7 +52,8 @@ class RangeCheck:
     wanted: InputFormat
     white: float = 1
     count: int = 0
-    unlike: int = 0
+    outside: int = 0
+    flat: int = 0
     clipped: int = 0
     burnt_out: int = 0
     low: float = math.inf
@@ -66,8 +63,9 @@ class RangeCheck:
         lows, highs = np.array(bounds, float).T
         self.count += len(lows)
         self.low, self.high = min(self.low, lows.min()), max(self.high, highs.max())
-        if self.wanted.span:
-            self.unlike += int(are_unlike(lows, highs, self.wanted.span).sum())
+        if span := self.wanted.span:
+            self.outside += int(are_outside(lows, highs, span).sum())
+            self.flat += int((highs - lows < span.narrowest / TIMES_SMALLER).sum())
         if self.wanted.are_pixels:
             excess = np.maximum(-lows, highs - 1)
             self.clipped += int((excess > 1 / 255).sum())
@@ -84,12 +82,14 @@ class RangeCheck:
                 f"{spans}. In {self.clipped:,} of its {self.count:,} examples, values were cut to "
                 f"the range of the model's pixels, {self._range(0, 1)}."
             )
-        if self.unlike and (span := self.wanted.span):
+        # A few flat examples are ordinary.
+        unlike = max(self.outside, self.flat if 2 * self.flat > self.count else 0)
+        if unlike and (span := self.wanted.span):
             complaint = (
                 f"{spans}, where the training data spans {self._range(span.low, span.high)}: "
-                f"{self.unlike:,} of its {self.count:,} examples have a range unlike training's."
+                f"{unlike:,} of its {self.count:,} examples have a range unlike training's."
             )
-            complain(self.reader, complaint, is_general=2 * self.unlike > self.count)
+            complain(self.reader, complaint, is_general=2 * unlike > self.count)
 
     def _range(self, low: float, high: float) -> str:
         return f"{low * self.white:.5g} to {high * self.white:.5g}"

@@ -20,7 +20,9 @@ def giveaways(data: Files) -> list[str]:
     # Equal values keep the rows' order, which may be that of the classes.
     order = np.random.default_rng(0).permutation(len(tried))
     inputs, labels = tried.inputs().numpy()[order], tried.labels.numpy()[order]
-    guesses = _neighbours_labels(np.nan_to_num(inputs.T, nan=np.finfo(np.float32).min), labels)
+    guesses = _neighbours_labels(
+        np.nan_to_num(inputs.T, nan=float(np.finfo(np.float32).min)), labels
+    )
     if data.dataset.regression:
         errors = np.square(guesses - labels).mean(1) / max(labels.var(), 1e-30)
     else:

@@ -5,7 +5,7 @@ import torch
 from torch.utils.data import TensorDataset
 
 import lit_pretrain
-from lit_pretrain.errors import ConfigError
+from lit_pretrain.errors import ConfigError, DataError
 from lit_pretrain.study import command as study_command
 
 X = np.random.default_rng(0).normal(size=(60, 5))
@@ -45,3 +45,30 @@ def test_a_test_set_and_text_labels(compare):
 def test_labels_must_match_the_examples(compare):
     with pytest.raises(ConfigError, match="y needs as many"):
         compare(X, Y[:5])
+
+
+def test_answers_keep_the_frames_index_and_the_labels_type(compare):
+    frame = pd.DataFrame(X).add_prefix("x").assign(kind=10 * Y)
+    study, shuffled = (
+        compare(frame, "kind", folds=np.int64(2), ignore=frame.columns[4:5]),
+        frame.sample(frac=1),
+    )
+    assert len(study.best.input_format.inputs) == 4
+    answers = study.predict(shuffled)
+    assert answers.index.equals(shuffled.index) and answers.prediction.dtype == np.int64
+    pd.testing.assert_series_equal(answers.prediction.sort_index(), study.predict(frame).prediction)
+
+
+def test_a_callers_default_type_changes_nothing(compare):
+    expected = compare(X, Y).predict(X)
+    torch.set_default_dtype(torch.float64)
+    try:
+        pd.testing.assert_frame_equal(compare(X, Y).predict(X), expected)
+        assert torch.get_default_dtype() == torch.float64
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
+def test_a_refusal_names_the_argument_and_no_file(compare):
+    with pytest.raises(DataError, match=r"^`unlabeled` has NaN"):
+        compare(X, Y, unlabeled=X * np.nan)

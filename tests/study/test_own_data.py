@@ -103,6 +103,34 @@ def test_grouped_near_copies_with_random_labels_look_no_better_than_chance(study
     assert "240 labelled examples are copies or near-copies" in run.text
 
 
+def test_repeated_subjects_with_random_labels_look_no_better_than_chance(study):
+    who = np.random.default_rng(0).permutation(360) // 6
+    table = noise(60).loc[who].reset_index(drop=True) + 0.35 * noise(360, 1)
+    table = table.assign(patient_id=who, label=np.resize(["a", "b"], 60)[who])
+    run = study(table, "--methods=[strong-scratch, gradient-boosting]", report=True)
+    assert run.errors.min() > 0.35 and "isn't clearly better" in run.text
+    assert run.text.count("--group none") == 2 and "--group none" in run.page
+
+
+def test_a_time_series_with_unrelated_labels_looks_no_better_than_chance(study):
+    table = noise(400).ewm(alpha=0.03, adjust=False).mean()
+    table["label"] = np.where(table.pop("x0").diff(20).fillna(0) > 0, "up", "down")
+    table["date"] = pd.date_range("2023-01-01", periods=400)
+    run = study(table, "--methods=[strong-scratch, gradient-boosting]")
+    assert run.errors.min() > 0.3 and "isn't clearly better" in run.text
+    assert run.text.count("split in blocks of time, by date") == 2
+
+
+def test_narrow_deep_images_are_stretched_for_the_eye(study, monkeypatch):
+    monkeypatch.setitem(sys.modules, "timm", None)
+    for n in range(20):
+        Path(f"scans/{n % 2}").mkdir(parents=True, exist_ok=True)
+        values = np.random.default_rng(n).integers(1000, 1100, (8, 8), dtype=np.uint16)
+        Image.fromarray(values).save(f"scans/{n % 2}/{n}.tif")
+    study("scans", "--plan-only")
+    assert np.quantile(Image.open("study/examples.png"), 0.5) > 100
+
+
 @pytest.mark.parametrize("name", ["id", "serial"])
 def test_an_id_that_sorts_the_label_is_left_out(study, name):
     table = noise(120).assign(**{name: np.arange(120) * 7 + 100}, label=np.repeat(["a", "b"], 60))
@@ -135,6 +163,22 @@ def test_a_rare_class_that_can_be_told_is_found(study):
     table = noise(400).assign(label=["rare"] * 20 + ["usual"] * 380)
     table.iloc[:20, :10] += 1.2
     assert study(table, FEW).errors.max() < 0.2
+
+
+def test_probabilities_are_at_the_real_shares_and_the_prediction_serves_the_metric(study):
+    def patients(count, seed):
+        is_sick = np.arange(count) % 16 == 0
+        return noise(count, seed).iloc[:, :3].add(0.7 * is_sick, axis=0), is_sick
+
+    (table, is_sick), (new, is_sick_too) = patients(640, 0), patients(3200, 1)
+    study(table.assign(label=np.where(is_sick, "sick", "well")), "--methods=[strong-scratch]")
+    answers = lit_pretrain.Study("study").predict(new)
+    assert answers.probability_sick.mean() == pytest.approx(1 / 16, abs=0.015)
+    assert (answers.prediction[is_sick_too] == "sick").mean() > 0.5
+    logits = lit_pretrain.load("study/best")(torch.tensor(new.to_numpy()))
+    np.testing.assert_allclose(
+        logits.softmax(1)[:, 0].detach(), answers.probability_sick, atol=1e-6
+    )
 
 
 def test_a_quantity_gets_a_linear_head_and_answers_in_its_own_units(study, command):
@@ -219,4 +263,4 @@ def test_fine_tuning_on_another_file_keeps_the_pretrained_runs_categories(comman
     assert np.load("features.npy").shape == (60, 4)
     assert "gives features" in command("predict", "first", "--data=few.csv", "--to=x.csv").err
     for name, message in ("many.csv", "is the data itself"), ("few.csv", "the run's data"):
-        assert message in command("predict", "second", f"--data={name}", f"--to={name}").err
+        assert message in command("predict", "second", "--data=many.csv", f"--to={name}").err

@@ -10,12 +10,12 @@ from typing import Any, BinaryIO
 
 import numpy as np
 import tifffile
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, UnidentifiedImageError
 from tifffile import EXTRASAMPLE, PHOTOMETRIC
 
 from lit_pretrain.errors import DataError
 from lit_pretrain.inputs import limits
-from lit_pretrain.inputs.pixels import Pixels, on_white
+from lit_pretrain.inputs.pixels import Pixels, from_image, on_white
 
 # Pillow knows more, but some of those start other programs.
 FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
@@ -52,9 +52,7 @@ def decode(path: Path) -> Picture:
     except (Image.DecompressionBombError, Image.DecompressionBombWarning):
         raise limits.too_large_an_image(path) from None
     except Exception as error:  # Damaged bytes can raise nearly anything in a decoder.
-        cause = (
-            "its format is unknown" if isinstance(error, Image.UnidentifiedImageError) else error
-        )
+        cause = "its format is unknown" if isinstance(error, UnidentifiedImageError) else error
         raise DataError(
             f"{path} can't be read as an image: {cause}. Mend it, or skip it with --exclude."
         ) from None
@@ -78,16 +76,16 @@ def quietly() -> Iterator[None]:
 
 def from_pillow(image: Image.Image) -> Picture:
     if image.mode == "F":
-        picture = Picture(np.atleast_3d(image), has_white=False)
+        picture = Picture(from_image(image), has_white=False)
     elif image.mode[0] == "I":  # Pillow's own conversion would clip these to 255.
-        picture = Picture(np.atleast_3d(image).astype(np.float32) / WHITE_IN_16_BITS)
+        picture = Picture(from_image(image).astype(np.float32) / WHITE_IN_16_BITS)
     else:
         opaque = image
         if image.has_transparency_data:
             white = Image.new("RGBA", image.size, "white")
             opaque = Image.alpha_composite(white, image.convert("RGBA"))
         is_grey = Image.getmodebase(image.mode) == "L" and image.mode[0] != "P"
-        picture = Picture(np.atleast_3d(opaque.convert("L" if is_grey else "RGB")))
+        picture = Picture(from_image(opaque.convert("L" if is_grey else "RGB")))
     # Pillow turns a TIFF as it loads it, and then drops the tag.
     return Picture(_upright(picture.values, _orientation(image)), picture.has_white)
 
@@ -126,7 +124,9 @@ def _from_tiff(path: Path, file: BinaryIO) -> Picture:
     with tifffile.TiffFile(file) as tiff:
         page = tiff.pages.first
         limits.check_image(path, page.imagelength, page.imagewidth, page.samplesperpixel)
-        pages = page.imagedepth * sum(not other.keyframe.is_reduced for other in tiff.pages)
+        pages = page.imagedepth * sum(
+            not getattr(other, "is_reduced", False) for other in tiff.pages
+        )
         if pages > 1:
             raise _several(path, pages)
         opacity = next(iter(page.extrasamples[-1:]), EXTRASAMPLE.UNSPECIFIED)

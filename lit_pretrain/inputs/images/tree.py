@@ -57,8 +57,8 @@ class Tree:
     @property
     def notes(self) -> Iterator[str]:
         if self.others:
-            count = counted(len(self.others), "file")
-            yield f"Skipped as not images: {count}, such as {min(self.others)}."
+            files = counted(len(self.others), "file")
+            yield f"Skipped as not images: {files}, such as {min(self.others)}."
         if lists := [name for name in self.others if name.lower().endswith((".csv", ".tsv"))]:
             yield f"If {min(lists)} lists labels, they aren't read: only folders name classes."
         filled = {name.partition("/")[0] for name, _ in self.images}

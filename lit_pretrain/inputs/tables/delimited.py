@@ -119,7 +119,7 @@ def _candidates(lines: list[str], delimiter: str, expected: set[str]) -> Iterato
     with suppress(csv.Error):  # With the wrong delimiter, a wide row is one endless cell.
         for row in islice((row for row in reader if "".join(row).strip()), HEAD_ROWS):
             rows.append((row, reader.line_num))
-    filled = [len(row) - row.count("") for row, _ in rows]
+    filled = [len(row) - row[1:].count("") for row, _ in rows]  # An index needs no name.
     widths = Counter(len(row) for row, _ in reversed(rows))
     for above, (row, end) in enumerate(rows):
         is_usual = len(row) == widths.most_common(1)[0][0]

@@ -14,14 +14,15 @@ from lit_pretrain.inputs.tables.roles import ID_NAME, INDEX_NAME
 from lit_pretrain.inputs.tables.sheets import Sheet, distinct, is_plain
 
 Values = NDArray[np.float64]
+Flags = NDArray[np.bool_]
 
 FEWEST_SUMMED, MOST_AT_AN_END = 3, 8
 MOST_DECIMALS = 9
 MOST_SEARCHED_FOR_SUBTOTALS = 10_000
-MOST_COLUMNS_ADDED = 16
+MOST_COLUMNS_SEEN = 24
 
 
-def blank_rows(sheet: Sheet) -> NDArray[np.bool_]:
+def blank_rows(sheet: Sheet) -> Flags:
     """Of a sheet of text."""
     is_blank = np.ones(len(sheet), bool)
     for cells in sheet.columns.values():
@@ -31,71 +32,64 @@ def blank_rows(sheet: Sheet) -> NDArray[np.bool_]:
     return is_blank
 
 
-def summary_rows_of(
+def summary_rows(
     sheet: Sheet, numbers: Numbers, label: str | None, ignored: Collection[str | None]
 ) -> Rows:
-    could_be = np.ones(len(sheet), bool)
-    if label and is_plain(sheet.columns[label]):
-        _, places = distinct(sheet.columns[label])
-        could_be = (places == 0) | (np.bincount(places)[places] == 1)
-    usable = (
-        cells
-        for name, cells in sheet.columns.items()
-        if name not in ignored and is_plain(cells)
-        if not (ID_NAME.search(name) or INDEX_NAME.search(name) or name in sheet.index)
-    )
-    # The first rows show cheaply whether a column has numbers.
-    added = (
-        cells
-        for cells in islice(usable, 10 * MOST_COLUMNS_ADDED)
-        if np.isfinite(numbers.either(cells[:20]).values).any()
-    )
-    values = [numbers.either(cells).values for cells in islice(added, MOST_COLUMNS_ADDED)]
-    return _summary_rows(np.array(values).T.reshape(len(sheet), len(values)), could_be)
-
-
-def _summary_rows(values: Values, could_be: NDArray[np.bool_]) -> Rows:
-    """Totals, means and the like at either end, and subtotals that cover the whole table.
-
-    Args:
-        values: (rows, columns), with NaN where a cell is no number.
-        could_be: Whether each row lacks a class that other rows have.
-    """
-    rows = np.arange(len(values))
-    if not values.size:
-        return rows[:0]
+    """Totals, means and the like at either end, and subtotals that cover the whole table."""
+    rows, added = np.arange(len(sheet)), []
+    has_class, has_name = np.zeros((2, len(sheet)), bool)
+    usable = (n for n, cells in sheet.columns.items() if n not in ignored and is_plain(cells))
+    for name in dict.fromkeys([*islice(usable, MOST_COLUMNS_SEEN), *filter(None, [label])]):
+        cells = sheet.columns[name]
+        values = numbers.either(cells).values if is_plain(cells) else np.full(len(sheet), np.nan)
+        if name == label or np.isnan(values).any():
+            places = distinct(cells)[1]
+            is_own = (places == 0) | (np.bincount(places)[places] == 1)
+            has_name |= is_own & np.isnan(values)
+            has_class |= ~is_own & (name == label)
+        is_id = ID_NAME.search(name) or INDEX_NAME.search(name) or name in sheet.index
+        added += [values] if np.isfinite(values).any() and not is_id else []
     with warnings.catch_warnings(action="ignore"):  # Of columns that are empty.
-        for step in (1, -1):
-            end, ordered = rows[::step], values[::step]
-            for count in (0, 1):  # A grand total may follow the last subtotal.
-                if len(found := _subtotals(ordered[: len(end) - count])) > 1:
-                    total = values[end[found]].sum(0)
-                    if not count or _nearly(values[end[-1]], total, values, len(values)).any():
-                        return np.sort(np.concatenate([end[found], end[len(end) - count :]]))
-            for count in range(min(MOST_AT_AN_END, len(rows) - FEWEST_SUMMED), 0, -1):
-                last = end[-count:]
-                if could_be[last].all() and _sum_up(values[last], ordered[:-count]):
-                    return np.sort(last)
+        for step in (1, -1) if added else ():
+            ordered = np.stack(added, 1)[::step]
+            if len(found := _at_the_end(ordered, has_class[::step], has_name[::step])):
+                return np.sort(rows[::step][found])
     return rows[:0]
 
 
-def _sum_up(block: Values, body: Values) -> bool:
-    """Whether each row of the block holds statistics of the body, and not all by chance."""
-    count = np.isfinite(body).sum(0)
-    total = np.nansum(body, 0)
-    are_sums = _nearly(block, total, body, count) | _nearly(block, total / count, body)
-    # A value that other rows have too may well be the mean by chance.
-    if not any(
-        (own & ~(body == row).any(0)).any()
-        for own, row in zip(are_sums, block, strict=True)
-        if own.any()
-    ):
+def _at_the_end(values: Values, has_class: Flags, has_name: Flags) -> Rows:
+    """Of (rows, columns) of values, with NaN where a cell is no number."""
+    rows = np.arange(len(values))
+    if len(found := _subtotals(values)) > 1:
+        return found
+    if len(found := _subtotals(values[:-1])) > 1:
+        is_grand_total = _nearly(values[-1], values[found].sum(0), values, len(values)).any()
+        return np.append(found, rows[-1]) if is_grand_total else rows[:0]
+    for count in range(min(MOST_AT_AN_END, len(rows) - FEWEST_SUMMED), 0, -1):
+        block, body = values[-count:], values[:-count]
+        if not has_class[-count:].any() and _sum_up(block, body, all(has_name[-count:])):
+            return rows[-count:]
+    return rows[:0]
+
+
+def _sum_up(block: Values, body: Values, are_named: bool) -> bool:
+    """Whether each row of the block holds statistics of the body, and not by chance."""
+    count, total = np.isfinite(body).sum(0), np.nansum(body, 0)
+    are_totals, are_means = _nearly(block, total, body, count), _nearly(block, total / count, body)
+    filled, either = np.isfinite(block).sum(1), (are_totals | are_means).sum(1)
+    # A total beyond all that it adds up is no chance, though a share beside it is no sum.
+    is_beyond = (block < np.nanmin(body, 0)) | (block > np.nanmax(body, 0))
+    is_clear = (are_totals & is_beyond).any(1) & (2 * either > filled)
+    if not are_named or not either.any():
+        return bool(is_clear.all())
+    is_new = np.stack([~(body == row).any(0) for row in block])
+    is_clear |= (either == filled) & ((are_totals | are_means) & is_new).any(1)
+    if not is_clear.any():
         return False
     spreads = [np.nanstd(body, 0, ddof=ddof) for ddof in (0, 1)]
     others = np.stack([*np.nanquantile(body, [0, 0.25, 0.5, 0.75, 1], 0), *spreads, count])
-    # Its cells may mix sums and means, but hold only one other statistic.
-    matches = np.maximum(are_sums.sum(1), _nearly(block, others[:, None], body).sum(2).max(0))
-    return bool(((matches > 0) & (3 * matches >= 2 * np.isfinite(block).sum(1))).all())
+    matches = np.maximum(either, _nearly(block, others[:, None], body).sum(2).max(0))
+    return bool((is_clear | ((matches == filled) & (filled > 0))).all())
 
 
 def _subtotals(values: Values) -> Rows:
@@ -118,7 +112,7 @@ def _subtotals(values: Values) -> Rows:
 
 def _nearly(
     row: Values, expected: Values, body: Values, added: "int | NDArray[np.intp]" = 0
-) -> NDArray[np.bool_]:
+) -> Flags:
     """To within the rounding of the row, and that of so many added cells of the body."""
     unit = _unit(body[:100]).min(0)
     slack = (

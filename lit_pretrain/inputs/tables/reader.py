@@ -21,13 +21,15 @@ from lit_pretrain.inputs.reader import Options, Reader, Rows, Times, counted, in
 from lit_pretrain.inputs.tables import categories, roles, sheets
 from lit_pretrain.inputs.tables.dates import are_in_order, read_dates
 from lit_pretrain.inputs.tables.delimited import read_csv
-from lit_pretrain.inputs.tables.non_examples import blank_rows, summary_rows_of
+from lit_pretrain.inputs.tables.non_examples import blank_rows, summary_rows
 from lit_pretrain.inputs.tables.numbers import Numbers
 from lit_pretrain.inputs.tables.sheets import Sheet, text
 from lit_pretrain.layers.input_format import Column, InputFormat, Role
 
 TIME_NAME = re.compile(r"(?i)(^|[\s_.-])(t|time|timestamp|datetime|date|day|week|month|year)$")
 VALUES_AT_ONCE = 2**22
+# Of so many rows, a column that is this many times narrower than in training has other units.
+FEWEST_FOR_A_RANGE, TIMES_NARROWER = 10, 200
 
 
 class Table(Reader):
@@ -156,7 +158,7 @@ class Table(Reader):
         if not len(rows := np.flatnonzero(~is_blank)):
             raise DataError(f"{self.path} has a header, but no rows.")
         label, ignored = whole.find(self.label), set(map(whole.find, self.options.ignore))
-        summaries = rows[summary_rows_of(_only(whole, rows), self._numbers, label, ignored)]
+        summaries = rows[summary_rows(_only(whole, rows), self._numbers, label, ignored)]
         which = listed([f"{row + 1:,}" for row in summaries])
         found = f"In {self.path.name}, these rows below the header sum up the others: {which}."
         if self.options.purpose == "answers":  # Each answer stays on its row.
@@ -208,7 +210,9 @@ class Table(Reader):
         named, general = [], 0
         for column, span, own in spans:
             known = own[~np.isnan(own)]
-            unlike = int(ranges.are_unlike(known, known, span).sum())
+            is_flat = len(known) >= FEWEST_FOR_A_RANGE
+            is_flat = is_flat and 0 < np.ptp(known) < (span.high - span.low) / TIMES_NARROWER
+            unlike = len(known) if is_flat else int(ranges.are_outside(known, known, span).sum())
             general += 2 * unlike > len(known)
             if unlike and (2 * unlike > len(known) or self.options.purpose == "answers"):
                 named.append(

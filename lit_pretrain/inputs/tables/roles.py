@@ -151,7 +151,7 @@ class Judge:
         ordered = ordered[ordered >= 0]
         kinds = len(np.unique(ordered))
         is_telling = len(ordered) > FEW_VALUES and 1 < kinds <= len(ordered) / 3
-        return is_telling and np.count_nonzero(np.diff(ordered)) < kinds
+        return bool(is_telling and np.count_nonzero(np.diff(ordered)) < kinds)
 
     def _each_has_one_class(self, values: Tally) -> bool:
         known = (self._classes >= 0) & (values.codes >= 0)

@@ -3,10 +3,14 @@ import pandas as pd
 import pytest
 import torch
 from PIL import Image
+from scipy import signal
+from sklearn.datasets import load_breast_cancer, load_diabetes, load_digits, load_iris
 
 from lit_pretrain.datamodules import Files
+from lit_pretrain.datamodules.files import neighbours
 from lit_pretrain.errors import DataError
 from lit_pretrain.inputs.images import decoding
+from lit_pretrain.study.briefing import Briefing
 
 
 def frame(count=100, seed=0, **columns):
@@ -82,8 +86,9 @@ def test_copies_stay_together_and_out_of_pretraining_without_being_named(files, 
 def test_a_tight_class_is_not_taken_for_copies(files):
     table = frame(40)
     table.iloc[::2, :12] = table.iloc[::2, :12] / 100 + 5
-    survey = files(table).survey
-    assert len(np.unique(survey.ties.units)) == 40 and survey.ties.are_tight.tolist() == [1, 0] * 20
+    data = files(table)
+    assert len(np.unique(data.survey.ties.units)) == 40
+    assert any(warning.startswith("Within a, all") for warning in Briefing(data).warnings)
 
 
 def test_copies_of_a_given_test_set_leave_training(files):
@@ -135,6 +140,15 @@ def test_labels_are_classes_or_a_quantity(files, label, task, classes):
         (frame(label=np.resize(["Yes", "yes", "no"], 100)), {}, "Yes and yes differ only in case"),
         (frame(150, label=np.arange(150) % 25), {}, "--task classes or --task regression"),
         (frame(label=["high", *np.linspace(0, 1, 99)]), {}, "one of its values is 'high'"),
+        (frame(label=np.arange(100) % 14 + np.arange(100) // 98 * 20), {}, "add --task regression"),
+        (frame(label=np.arange(100) % 4 - 1), {"task": "regression"}, "--missing-labels"),
+        (frame(site_id=np.arange(100) // 25), {}, "4 groups by site_id.*--group none"),
+        (
+            frame(date=pd.date_range("2024-01-01", periods=100), label=["a"] * 90 + ["b"] * 10),
+            {},
+            "Class b is too small.*of time by date.*--time none",
+        ),
+        (frame(), {"time": "label"}, "names no dates or numbers"),
         (frame(label="a"), {}, "Every label is a"),
         (frame().rename(columns={"label": "kind"}), {}, "no labels.*--label"),
         (frame(), {"label": "kind"}, "no column named kind"),
@@ -193,7 +207,10 @@ def test_a_rare_class_of_few_parts_is_too_small_however_often_each_was_seen(file
 
 
 def test_large_sets_of_near_copies_are_found(files):
-    assert len(np.unique(files(near_copies(12, 60, np.resize(["a", "b"], 12))).survey.ties.units)) == 12
+    assert (
+        len(np.unique(files(near_copies(12, 60, np.resize(["a", "b"], 12))).survey.ties.units))
+        == 12
+    )
 
 
 def test_rows_that_repeat_by_chance_are_no_copies(files):
@@ -212,3 +229,112 @@ def test_class_codes_with_a_gap_stay_classes(tmp_path):
         tmp_path / "signs.npz", x=np.zeros((120, 2)), y=np.resize(np.delete(np.arange(25), 9), 120)
     )
     assert Files(tmp_path / "signs.npz").num_classes == 24
+
+
+@pytest.mark.parametrize(
+    ("labels", "settings", "classes"),
+    [
+        (["K", "Na", "Ca"], {}, ["Ca", "K", "Na"]),
+        (["EU", "NA", "AS"], {}, ["AS", "EU"]),
+        (["EU", "NA", "AS"], {"missing_labels": []}, ["AS", "EU", "NA"]),
+        (["a", "b", "todo"], {"missing_labels": ["todo"]}, ["a", "b"]),
+        (["a", "b", -1], {}, ["a", "b"]),
+        ([-1, 0, 1], {}, ["0", "1"]),
+        ([-1, 0, 1], {"missing_labels": []}, ["-1", "0", "1"]),
+        ([-1, 1, None], {}, ["-1", "1"]),
+        ([-2, -1, 0], {}, ["-1", "-2", "0"]),
+        (["AA", "Aa", "aa"], {"case": "keep"}, ["AA", "Aa", "aa"]),
+        (["Yes", "yes", "no"], {"case": "ignore"}, ["Yes", "no"]),
+    ],
+)
+def test_one_rule_says_what_is_unlabelled_and_a_flag_changes_it(files, labels, settings, classes):
+    data = files(frame(90, label=pd.Series(labels * 30, dtype=object)), **settings)
+    assert sorted(data.classes) == classes
+    has_marks = len(data.dataset.unlabelled) > 0 and None not in labels
+    assert any("--missing-labels" in note for note in data.notes) == has_marks
+
+
+@pytest.mark.parametrize("name", ["patient_id", "subject"])
+@pytest.mark.parametrize("flag", [None, "ignore", "id"])
+def test_an_id_that_repeats_groups_the_splits(files, name, flag):
+    settings = {"ignore": {"ignore": [name]}, "id": {"id": name}}.get(flag, {})
+    who = np.random.default_rng(0).permutation(100) // 4
+    data = files(frame(**{name: who}), **settings)
+    for fold in folds(data):
+        assert sum(len(set(who[list(fold[part])])) for part in ("train", "val", "test")) == 25
+    assert "--group none" in data.notes[-1]
+    assert len(np.unique(files(frame(**{name: who}), group="none").survey.ties.units)) == 100
+
+
+def drifting(count=400, seed=0):
+    """Features and labels that each wander on their own."""
+    steps = np.random.default_rng(seed).normal(size=(count, 7))
+    walks = pd.DataFrame(signal.lfilter([1], [1, -0.97], steps, axis=0)).add_prefix("x")
+    return walks.drop(columns="x0").assign(label=np.where(walks.x0 > walks.x0.median(), "a", "b"))
+
+
+DAYS = pd.date_range("2023-01-01", periods=400)
+
+
+@pytest.mark.parametrize(
+    ("table", "settings"),
+    [
+        (frame(400, date=DAYS), {}),
+        (frame(400, when=DAYS.strftime("%d/%m/%y")), {}),
+        (frame(400, when=DAYS.strftime("%b %d, %Y")), {"ignore": ["when"]}),
+        (frame(400, timestamp=1.7e9 + 60 * np.arange(400)), {}),
+        (frame(400, run=np.arange(400) / 2).sample(frac=1, random_state=0), {"time": "run"}),
+        (frame(400), {"time": "order"}),
+        (drifting(), {}),
+        (drifting().assign(date=DAYS).sample(frac=1, random_state=0), {}),
+    ],
+)
+def test_each_fold_tests_one_stretch_of_time(files, table, settings):
+    data, day = files(table, **settings), table.index.to_numpy()
+    for number, fold in enumerate(folds(data)):
+        assert abs(np.median(day[list(fold["test"])]) - (80 * number + 40)) < 4
+        assert np.ptp(day[list(fold["test"])]) < 90 and len(fold["val"]) >= 32
+    assert "--time none" in data.notes[-1]
+    assert files(table, **settings | {"time": "none"}).survey.ties.timeline is None
+
+
+@pytest.mark.parametrize("load", [load_breast_cancer, load_diabetes, load_digits, load_iris])
+def test_sorting_is_no_order_in_time(files, load):
+    table = load(as_frame=True).frame.rename(columns={"target": "label"})
+    first = table.columns[2]
+    for own in (table, *(table.sort_values(by) for by in ("label", first, ["label", first]))):
+        assert (
+            files(own, task="regression" if load is load_diabetes else "auto").survey.ties.timeline
+            is None
+        )
+
+
+def test_dates_that_are_in_no_order_and_explain_nothing_leave_the_folds_alone(files):
+    born = np.random.default_rng(0).permutation(DAYS)
+    assert folds(files(frame(400, born=born))) == folds(files(frame(400)))
+
+
+def test_near_copies_are_found_among_more_than_are_all_compared(files, monkeypatch):
+    monkeypatch.setattr(neighbours, "MOST_COMPARED_WITH_ALL", 100)
+    monkeypatch.setattr(neighbours, "POINTS_A_CELL", 50)
+    table = near_copies(1000, 3, np.resize(["a", "b"], 1000))
+    units = files(table).survey.ties.units
+    assert np.array_equal(units, np.arange(3000) // 3 * 3)
+    assert len(np.unique(files(table, copies="none").survey.ties.units)) == 3000
+
+
+def test_common_rows_do_not_hide_the_copies_among_the_others(files):
+    zeros = frame(200).assign(**dict.fromkeys(frame().columns[:12], 0.0))
+    table = pd.concat(
+        [near_copies(40, 3, np.resize(["a", "b"], 40)), frame(10, 5), frame(10, 5), zeros]
+    )
+    ties = files(table).survey.ties
+    assert (len(np.unique(ties.units[:140])), len(np.unique(ties.units[140:]))) == (50, 200)
+    assert ties.common_rows == 200
+
+
+def test_notes_outlast_the_cache(files, tmp_path):
+    table = frame(kind=np.resize(["Red", "red", "blue"], 100))
+    first = files(table, unlabeled=table.assign(x0=table.x0 + 100))
+    assert len(first.notes) == 2
+    assert Files(first.paths["data"], first.paths["unlabeled"]).notes == first.notes

@@ -1,9 +1,13 @@
+import re
+import struct
 import unicodedata
 
+import imagecodecs
 import numpy as np
 import pytest
+import tifffile
 import torch
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, ImageOps
 
 from lit_pretrain.errors import ConfigError, DataError
 from lit_pretrain.inputs import Options, limits, open_reader
@@ -49,6 +53,11 @@ FORMS = {
     "cmyk.tif": (COLOURS, lambda image: (image.convert("CMYK"), {})),
     "turned.png": (COLOURS, turned),
     "turned.tif": (COLOURS, turned),
+    "turned grey.tif": (SHADES, turned),
+    "turned cmyk.tif": (COLOURS, lambda image: turned(image.convert("CMYK"))),
+    "palette.tif": (COLOURS, lambda image: (image.quantize(8), {"compression": "tiff_lzw"})),
+    "alpha.tif": (SHADES, clear_where_white),
+    "1-bit.tif": (SHADES, lambda image: (image.convert("1"), {"compression": "group4"})),
 }
 
 
@@ -114,7 +123,7 @@ def test_train_val_and_test_folders_set_the_parts(tmp_path):
     tree(tmp_path, "Train/a/1.png", "test/b/1.png", "valid/a/1.png")
     index = open_reader(tmp_path, Options()).index()
     assert index[["label", "part"]].values.tolist() == [["a", ""], ["b", "test"], ["a", "val"]]
-    with pytest.raises(DataError, match="extra lies beside train/"):
+    with pytest.raises(DataError, match=r"extra lies beside train/.*--exclude"):
         open_reader(tree(tmp_path, "extra/1.png"), Options()).index()
 
 
@@ -142,9 +151,7 @@ def test_a_corrupt_image_is_named(tmp_path, kept):
 
 def test_an_image_past_the_limit_is_refused_from_its_header(tmp_path):
     (tmp_path / "huge.pgm").write_bytes(b"P5 10000 10000 255\n")
-    with pytest.raises(
-        DataError, match=f"huge.pgm has over {limits.MOST_PIXELS // 10**6} million"
-    ):
+    with pytest.raises(DataError, match=f"huge.pgm has over {limits.MOST_PIXELS // 10**6} million"):
         read(tmp_path)
 
 
@@ -169,3 +176,112 @@ def test_a_split_never_becomes_a_class(tmp_path):
     assert index[["label", "part"]].values.tolist() == [["cat", "test"], ["cat", ""]]
     with pytest.raises(DataError, match="no train/ lies beside it"):
         open_reader(tree(tmp_path / "b", "cat/1.png", "test/cat/2.png"), Options()).index()
+
+
+@pytest.mark.parametrize("suffix", ["png", "tif"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_each_orientation_is_undone_as_pillow_does(tmp_path, suffix, orientation):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = orientation
+    for kind in ("png", suffix):
+        Image.fromarray(COLOURS).save(tmp_path / f"a.{kind}", exif=exif)
+    expected = np.asarray(ImageOps.exif_transpose(Image.open(tmp_path / "a.png")))
+    assert np.array_equal(read(tmp_path / f"a.{suffix}")[1][0].permute(1, 2, 0), expected)
+
+
+def test_a_tag_of_the_wrong_type_does_not_matter(tmp_path):
+    entries = struct.pack("<HHII", 274, 3, 1, 6) + struct.pack("<HHI4s", 282, 2, 3, b"72")
+    exif = b"Exif\0\0II*\0" + struct.pack("<IH", 8, 2) + entries + bytes(4)
+    Image.fromarray(SHADES).save(tmp_path / "odd.jpg", exif=exif)
+    assert read(tmp_path)[0].shape == (1, 18, 12)
+
+
+DEEP = np.random.default_rng(0).integers(1024, size=(6, 8, 3), dtype=np.uint16)
+DEEP_FORMS = {
+    "plain.tif": lambda path: tifffile.imwrite(path, DEEP, photometric="rgb", compression="lzw"),
+    "planar.tif": lambda path: tifffile.imwrite(
+        path, DEEP.transpose(2, 0, 1), photometric="rgb", planarconfig="separate"
+    ),
+    "colour.png": lambda path: path.write_bytes(imagecodecs.png_encode(DEEP)),
+    "colour.ppm": lambda path: path.write_bytes(b"P6 8 6 65535\n" + DEEP.astype(">u2").tobytes()),
+}
+
+
+@pytest.mark.parametrize("name", DEEP_FORMS)
+def test_colour_keeps_its_depth(tmp_path, name):
+    DEEP_FORMS[name](tmp_path / name)
+    wanted, found = read(tmp_path)
+    assert wanted.values == "deep"
+    assert np.array_equal((found[0].permute(1, 2, 0) * 65535).round(), DEEP)
+
+
+def test_a_tiffs_own_depth_and_photometry_say_what_white_is(tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", np.full((4, 4), 4095, np.uint16), bitspersample=12)
+    tifffile.imwrite(tmp_path / "b.tif", np.zeros((4, 4), np.uint16), photometric="miniswhite")
+    assert (read(tmp_path)[1] == 255).all()
+
+
+def test_floats_are_read_as_they_are_and_do_not_mix_with_pictures(tmp_path):
+    degrees = np.linspace(20, 25, 48, dtype=np.float32).reshape(6, 8)
+    tifffile.imwrite(tmp_path / "heat.tif", degrees)
+    wanted, found = read(tmp_path)
+    assert wanted.values == "raw" and np.array_equal(found[0, 0], degrees)
+    with pytest.raises(DataError, match=r"photo.png is a picture"):
+        read(tree(tmp_path, "photo.png"))
+
+
+@pytest.mark.parametrize("bands", [2, 4, 13])
+def test_every_band_is_kept(tmp_path, bands):
+    values = np.random.default_rng(0).integers(256, size=(6, 8, bands), dtype=np.uint8)
+    extras = {"planarconfig": "contig", "extrasamples": [0] * (bands - 1)}
+    tifffile.imwrite(tmp_path / "tile.tif", values, photometric="minisblack", **extras)
+    assert np.array_equal(read(tmp_path)[1][0].permute(1, 2, 0), values)
+    with pytest.raises(DataError, match=f"has {bands} bands, but the model's input has 3"):
+        next(open_reader(tmp_path, Options()).read(InputFormat((3, 6, 8), "bytes")))
+
+
+def test_lost_colour_and_depth_are_noted(tmp_path):
+    DEEP_FORMS["plain.tif"](tmp_path / "a.tif")
+    list((reader := open_reader(tmp_path, Options())).read(InputFormat((1, 6, 8), "bytes")))
+    assert "1 image in colour" in reader.notes[0] and "1 image of over 8 bits" in reader.notes[1]
+
+
+@pytest.mark.parametrize(
+    ("names", "pattern"),
+    [
+        (["a/0.png", "a/0_mask.png", "b/1.png", "b/1_mask.png"], "*_mask*"),
+        (["a/0.png", "a/mask-0.png", "b/1.png"], "mask-*"),
+        (["a/images/0.png", "a/masks/0.png", "b/images/1.png", "b/masks/1.png"], "masks"),
+        (["a/0.png", "a/ground_truth/0_mask.png", "b/1.png"], "ground_truth"),
+    ],
+)
+def test_masks_are_named_with_the_pattern_that_skips_them(tmp_path, names, pattern):
+    with pytest.raises(DataError, match=f'like the mask.*--exclude "{re.escape(pattern)}"'):
+        open_reader(tree(tmp_path, *names), Options()).plain_index()
+    assert open_reader(tmp_path, Options(exclude=[pattern])).index().label.tolist() == ["a", "b"]
+
+
+@pytest.mark.parametrize("classes", [["bus", "car", "train"], ["mask", "no_mask"]])
+def test_a_class_may_be_named_like_a_split_or_a_mask(tmp_path, classes):
+    tree(tmp_path, *(f"{name}/0.png" for name in classes))
+    assert open_reader(tmp_path, Options()).index().label.tolist() == classes
+
+
+@pytest.mark.parametrize("stray", ["test/1.png", "ok/test/1.png"])
+def test_a_split_among_or_inside_the_classes_is_asked_about(tmp_path, stray):
+    tree(tmp_path, "bad/1.png", "ok/1.png", stray)
+    with pytest.raises(DataError, match=r"test looks like a split.*--exclude.*--folders classes"):
+        open_reader(tmp_path, Options()).index()
+    assert len(open_reader(tmp_path, Options(folders="classes")).index()) == 3
+    assert len(open_reader(tmp_path, Options(exclude=["test"])).index()) == 2
+
+
+def test_an_empty_class_and_a_list_of_labels_are_named(tmp_path):
+    (tree(tmp_path, "a/1.png") / "b").mkdir()
+    (tmp_path / "labels.csv").touch()
+    reader = open_reader(tmp_path, Options(label="labels.csv"))
+    assert (
+        len(reader) == 1 and "the folders b" in reader.notes[-1] and "labels.csv" in reader.notes[1]
+    )
+    with pytest.raises(DataError, match="a list of labels isn't read"):
+        reader.index()
