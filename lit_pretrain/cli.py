@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Literal
 from lit_pretrain import configs
 from lit_pretrain.errors import ConfigError, LitPretrainError, Stopped
 from lit_pretrain.identity import import_own
-from lit_pretrain.memory import keep_freed_memory
+from lit_pretrain.memory import collect_less_often, keep_freed_memory
 from lit_pretrain.streams import tolerant_output
 
 if TYPE_CHECKING:
@@ -60,11 +60,14 @@ def main(argv: Sequence[str] | None = None) -> None:
     if imports or not (in_a_run or command in ("predict", "export", "sample", "likelihood")):
         sys.path.append(str(Path.cwd()))
     keep_freed_memory()
+    collect_less_often()
     try:
         commands[command](arguments[1:])
     except LitPretrainError as error:
         print(error, file=sys.stderr)
         sys.exit(error.status if isinstance(error, Stopped) else 1)
+    except MemoryError:
+        sys.exit("Memory ran out. Use fewer --workers, a smaller --image-size or less data.")
     except KeyboardInterrupt:
         sys.exit("Interrupted. The same command with the same --out goes on from saved work.")
     except SystemExit as stop:

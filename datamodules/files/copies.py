@@ -14,7 +14,7 @@ from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 
 from lit_pretrain.datamodules.examples import Examples
-from lit_pretrain.datamodules.files.neighbours import Neighbours
+from lit_pretrain.datamodules.files.neighbours import MOST_COMPARED_WITH_ALL, Neighbours
 from lit_pretrain.layers import Preprocessing, Standardisation
 from lit_pretrain.layers.input_format import InputFormat
 from lit_pretrain.layers.table_encoding import TableEncoding
@@ -24,7 +24,7 @@ Ids = NDArray[np.int64]
 
 # Near-copies are at most this many, and are this many times closer than the next example is.
 NEIGHBOURS, GAP = 128, 3.0
-THUMBNAIL = 16
+THUMBNAIL, PROJECTED = 16, 128
 # With fewer values in an example, or with this chance of an equal row, likeness proves nothing.
 FEWEST_VALUES, BY_CHANCE = 4, 0.05
 # So many equal rows with different labels are a common state, such as all zeros.
@@ -109,7 +109,12 @@ def _placer(labelled: Examples, wanted: InputFormat) -> Callable[[Tensor], Tenso
     step, shrunk = encoding_of(wanted), partial(thumbnails, side=THUMBNAIL)
     step.build(tuple(shrunk(labelled[:1].inputs()).shape[1:]))
     step.fit(shrunk(inputs) for inputs, _ in labelled.batches())
-    return lambda inputs: step(shrunk(inputs)).flatten(1)
+    width = math.prod(step.output_shape)
+    if len(labelled) <= MOST_COMPARED_WITH_ALL or width <= PROJECTED:
+        return lambda inputs: step(shrunk(inputs)).flatten(1)
+    # A random projection keeps distances to within about a tenth, which a gap easily survives.
+    projection = torch.randn(width, PROJECTED, generator=torch.Generator().manual_seed(0))
+    return lambda inputs: step(shrunk(inputs)).flatten(1) @ projection
 
 
 def _near_sets(

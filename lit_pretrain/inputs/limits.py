@@ -11,17 +11,12 @@ DEEPEST_FOLDER = 64
 # Links can lead to one folder along millions of ways.
 MOST_FOLDERS_MET_AGAIN = 1000
 # Real data seldom shrinks this much. A file that does may still unpack to the allowance.
-MOST_PACKING, UNPACKED_ALLOWANCE = 100, 500_000_000
+MOST_PACKING, UNPACKED_ALLOWANCE = 30, 500_000_000
 MOST_BYTES_MADE_DENSE = 2_000_000_000
 
 
-def most_unpacked(path: Path) -> int:
-    """In bytes."""
-    return max(UNPACKED_ALLOWANCE, MOST_PACKING * path.stat().st_size)
-
-
 def check_unpacked(path: Path, size: int) -> None:
-    if size > most_unpacked(path):
+    if size > max(UNPACKED_ALLOWANCE, MOST_PACKING * path.stat().st_size):
         raise DataError(
             f"{path} unpacks to over {UNPACKED_ALLOWANCE // 10**6} MB, and to over {MOST_PACKING} "
             "times its own size. If it really holds so much, save it without compression."

@@ -16,7 +16,7 @@ MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
 DATE_LIKE = re.compile(
     rf"(?i)\d+([-/.]) ?\d\d?\1 ?\d\d|^\d{{4}}[-/]\d\d?$|\d:\d\d|{MONTH}\w*\W+\d|\d\W+{MONTH}"
 )
-HEAD_ROWS = 20
+HEAD_ROWS = 8
 MOSTLY = 0.9
 
 
@@ -27,8 +27,9 @@ def read_dates(cells: pa.ChunkedArray) -> Times | None:
         return np.asarray(cells.cast(whole).cast(pa.float64(), safe=False).to_numpy())
     if not is_text(cells.type):
         return None
-    head = [c for c in cells.drop_null()[:HEAD_ROWS].to_pylist() if c.strip() not in NO_VALUE]
-    if not head or sum(bool(DATE_LIKE.search(cell)) for cell in head) < MOSTLY * len(head):
+    first = (cells.drop_null() if cells.null_count else cells).slice(0, HEAD_ROWS).to_pylist()
+    head = [cell for cell in first if cell.strip() not in NO_VALUE]
+    if not head or not all(map(DATE_LIKE.search, head[:2])):
         return None
     words, places = distinct(cells)
     filled = np.array([word not in NO_VALUE for word in words])[places].sum()

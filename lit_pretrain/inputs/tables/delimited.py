@@ -69,11 +69,7 @@ def read_csv(path: Path, expected: Collection[str], encoding: str | None) -> She
 
 
 def _as_utf8(path: Path, encoding: str | None) -> tuple[bytes, str]:
-    content = bytearray()
-    with pa.input_stream(path) as stream:
-        while block := stream.read(BLOCK_BYTES):
-            content += block
-            limits.check_unpacked(path, len(content))
+    content = _unpacked(path)
     try:
         found = chardet.detect(
             content,
@@ -91,7 +87,18 @@ def _as_utf8(path: Path, encoding: str | None) -> tuple[bytes, str]:
             f"{path} isn't text in UTF-8, UTF-16 or {encoding or 'Windows-1252'}. Name its "
             "--encoding, such as cp1251 or shift_jis, or save it as UTF-8."
         )
-    return content.decode(found).removeprefix("\ufeff").encode(), codecs.lookup(found).name
+    if found not in ("ascii", "utf-8"):
+        content = content.decode(found).encode()
+    return content.removeprefix(codecs.BOM_UTF8), found
+
+
+def _unpacked(path: Path) -> bytes:
+    blocks = []
+    with pa.input_stream(path) as stream:
+        while block := stream.read(BLOCK_BYTES):
+            blocks.append(block)
+            limits.check_unpacked(path, sum(map(len, blocks)))
+    return b"".join(blocks)
 
 
 def _header(lines: list[str], expected: set[str], path: Path) -> Header:

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from lit_pretrain.errors import DataError
 from lit_pretrain.inputs.labels import NO_VALUE
-from lit_pretrain.inputs.tables.sheets import Sheet, distinct, is_text
+from lit_pretrain.inputs.tables.sheets import STRING, Sheet, distinct, is_text
 from lit_pretrain.layers.input_format import Mark
 
 NO_NUMBER = NO_VALUE | {"None", "none", "NONE", "Na", "Nan", "N/a", "#n/a", "<na>", "-", "--"}
@@ -106,12 +106,12 @@ def _readings(column: pa.ChunkedArray) -> Readings:
     kind = column.type
     if pa.types.is_floating(kind) or pa.types.is_integer(kind) or pa.types.is_decimal(kind):
         return Readings({None: _finite(column.cast(pa.float64(), safe=False))})
-    return (kind == pa.string() and _plain_readings(column)) or _any_readings(column)
+    return (kind == STRING and _plain_readings(column)) or _any_readings(column)
 
 
 def _plain_readings(column: pa.ChunkedArray) -> Readings | None:
     """The fast way, for cells with nothing but digits and one clear mark."""
-    sample = column[:8].to_pylist()
+    sample = column.slice(0, 8).to_pylist()
     head = " ".join(cell for cell in sample if cell and cell not in NO_NUMBER)
     if not re.fullmatch(r"[-+.,\deE ]*", head):
         return None

@@ -18,6 +18,8 @@ from lit_pretrain.errors import DataError
 from lit_pretrain.inputs import limits
 
 BYTES_A_CELL = 4
+STRING = pa.string()
+TEXT_TYPES = frozenset({STRING, pa.large_string(), pa.string_view()})
 
 
 @dataclass
@@ -77,6 +79,7 @@ def from_arrow(table: pa.Table, path: Path) -> Sheet:
         if pa.types.is_dictionary(column.type):
             declared.add(own)
             column = column.cast(column.type.value_type)
+        column = column.cast(STRING) if is_text(column.type) else column
         columns[names[own]] = column
     categorical, levels = (
         frozenset(names[n] for n in some if n in names) for some in (declared, index)
@@ -105,12 +108,14 @@ def named_faults(path: Path) -> Iterator[None]:
 
 def is_plain(column: pa.ChunkedArray) -> bool:
     """Whether its cells are numbers, words or times, and not bytes or structures."""
-    kinds = pa.types.is_primitive, pa.types.is_decimal, pa.types.is_null, is_text
-    return any(is_kind(column.type) for is_kind in kinds)
+    kind, types = column.type, pa.types
+    return bool(
+        is_text(kind) or types.is_primitive(kind) or types.is_decimal(kind) or types.is_null(kind)
+    )
 
 
 def is_text(kind: pa.DataType) -> bool:
-    return bool(kind in (pa.string(), pa.large_string(), pa.string_view()))
+    return kind in TEXT_TYPES
 
 
 def distinct(column: pa.ChunkedArray) -> tuple[list[str], NDArray[np.intp]]:
@@ -120,8 +125,12 @@ def distinct(column: pa.ChunkedArray) -> tuple[list[str], NDArray[np.intp]]:
         column = pa.chunked_array([[None if c is None else str(c) for c in cells]], pa.string())
     elif pa.types.is_boolean(column.type):
         column = pa.chunked_array([pa.array(["False", "True"]).take(column.cast(pa.int8()))])
-    encoded = column.cast(pa.string()).combine_chunks().dictionary_encode()
-    places = encoded.indices.fill_null(-1).to_numpy().astype(np.intp) + 1
+    column = column if column.type == STRING else column.cast(STRING)
+    encoded = (
+        column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    ).dictionary_encode()
+    codes = encoded.indices.fill_null(-1) if column.null_count else encoded.indices
+    places = codes.to_numpy().astype(np.intp) + 1
     return ["", *map(tidy, encoded.dictionary.to_pylist())], places
 
 
