@@ -13,9 +13,9 @@ from torch.utils.data import TensorDataset
 from lit_pretrain import FineTuner, LayerPlan, Pretrainer, training
 from lit_pretrain.datamodules import Examples, Sample
 from lit_pretrain.layers import Convolutional, NoisyReLU
-from lit_pretrain.memory import keep_freed_memory
-from lit_pretrain.modules import Stage
+from lit_pretrain.modules import StageModule
 from lit_pretrain.rules import ContrastiveDivergence
+from lit_pretrain.runtime.memory import keep_freed_memory
 
 BATCH, STEPS = 128, 16
 
@@ -24,7 +24,7 @@ def sgd(parameters: Any) -> torch.optim.SGD:
     return torch.optim.SGD(parameters, lr=0.05)
 
 
-def ours(stage: Stage, data: Sample) -> float:
+def ours(stage: StageModule, data: Sample) -> float:
     stopwatch = Stopwatch()
     settings = {"accelerator": "cpu", "max_epochs": 1, "limit_val_batches": 0}
     training.train(stage, data, training.SILENT | settings | {"callbacks": [stopwatch]})

@@ -10,11 +10,12 @@ from pathlib import Path
 import yaml
 from sklearn.datasets import load_breast_cancer
 
-from lit_pretrain.study import command, read_study, results
-from lit_pretrain.study.findings import Arm, Comparison, Findings
-from lit_pretrain.study.graph import Graph
-from lit_pretrain.study.scheduler import Scheduler
-from lit_pretrain.study.store import Store
+from lit_pretrain.study import command, read_study
+from lit_pretrain.study.analysis import results
+from lit_pretrain.study.analysis.findings import Arm, Comparison, Findings
+from lit_pretrain.study.execution.scheduler import Scheduler
+from lit_pretrain.study.execution.store import Store
+from lit_pretrain.study.planning.graph import Graph
 
 PAIRS = 20
 # Trained this briefly, the method differs much from seed to seed.

@@ -15,8 +15,9 @@ from threadpoolctl import threadpool_limits
 from torch import Tensor
 from torch.utils.data import TensorDataset
 
-from lit_pretrain import fitting, training
-from lit_pretrain.parsing import stage_parser
+from lit_pretrain import training
+from lit_pretrain.settings.parser import stage_parser
+from lit_pretrain.training import fit
 
 HIDDEN, BATCH = 500, 128
 # Both peers sample the visible units, where our default takes their mean.
@@ -33,7 +34,7 @@ def ours(root: str, *options: str) -> float:
     built, stopwatch = build(root, *options), Stopwatch()
     with tempfile.TemporaryDirectory() as out:
         given = vars(built.trainer) | {"callbacks": [stopwatch]}
-        trainer = fitting.writing_to(Path(out), built.model, given)
+        trainer = fit.writing_to(Path(out), built.model, given)
         training.train(built.model, built.data, trainer)
     return stopwatch.seconds
 

@@ -20,9 +20,9 @@ from pytorch_lightning import Callback, LightningModule, Trainer
 from lit_pretrain import configs, training
 from lit_pretrain.callbacks import Rollback
 from lit_pretrain.layers import Network
-from lit_pretrain.study import command, study_parser, worker
-from lit_pretrain.study.graph import Graph, Node
-from lit_pretrain.study.tasks import tasks_of
+from lit_pretrain.study import command, study_parser
+from lit_pretrain.study.planning.graph import Graph, Stage
+from lit_pretrain.study.planning.tasks import tasks_of
 
 
 class LightningRollback(Callback):
@@ -42,7 +42,7 @@ class LeanRollback(Callback):
         self.every, self.inputs, self.labels, self.fewest = every, inputs, labels, len(labels)
 
     def on_train_start(self, trainer: Trainer, module: Any) -> None:
-        self.inputs = module.frozen_part(module.network, self.inputs)
+        self.inputs = module.input_to_trained_part(module.network, self.inputs)
 
     @torch.no_grad()
     def on_train_batch_end(self, trainer: Trainer, module: Any, *_: Any) -> None:
@@ -59,17 +59,17 @@ def _weights(module: LightningModule) -> dict[str, torch.Tensor]:
 
 
 def one_at_a_time(graph: Graph, transitions: int, lean: bool) -> None:
-    last: dict[Node, Network] = {}
+    last: dict[Stage, Network] = {}
     tasks = tasks_of(graph.design)[:transitions]
-    for node in (node for node in graph.nodes.values() if node.task in tasks):
-        procedure = node.procedure
-        data = graph.bank.get(node.task, node.draw)
-        data = data.variant(batch_size=procedure.batch_size, shuffle=procedure.shuffle)
-        stage, trainer = worker.build(procedure, graph.config["data"])
-        if node.parent is not None:
-            stage.start_from(last[node.parent])
+    for stage in (stage for stage in graph.stages.values() if stage.task in tasks):
+        stage_config = stage.config
+        data = graph.bank.get(stage.task, stage.draw)
+        data = data.variant(batch_size=stage_config.batch_size, shuffle=stage_config.shuffle)
+        module, trainer = stage_config.build()
+        if stage.parent is not None:
+            module.start_from(last[stage.parent])
         callbacks = [c for c in trainer["callbacks"] if not isinstance(c, Rollback)]
-        if node.scored:
+        if stage.scored:
             every = next(c.every for c in trainer["callbacks"] if isinstance(c, Rollback))
             val = data.split("val")
             if lean:
@@ -78,12 +78,12 @@ def one_at_a_time(graph: Graph, transitions: int, lean: bool) -> None:
                 callbacks.append(LightningRollback())
                 trainer |= {"limit_val_batches": 1.0, "val_check_interval": every}
         settings = trainer | training.SILENT | {"callbacks": callbacks, "accelerator": "cpu"}
-        training.train(stage, data, settings)
-        last[node] = Network.rebuild(stage.network.describe(), stage.network.state_dict())
-        if node.scored:
-            stage.load_state_dict(callbacks[-1].best)
+        training.train(module, data, settings)
+        last[stage] = Network.rebuild(module.network.describe(), module.network.state_dict())
+        if stage.scored:
+            module.load_state_dict(callbacks[-1].best)
             for split in ("val", "test", "train"):
-                training.scores(stage.network, data.split(split))
+                training.scores(module.network, data.split(split))
 
 
 def as_a_study(graph: Graph) -> None:

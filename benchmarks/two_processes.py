@@ -11,8 +11,8 @@ import torch
 from interleave import Stopwatch, interleave, report
 
 from lit_pretrain import training
-from lit_pretrain.memory import keep_freed_memory
-from lit_pretrain.parsing import stage_parser
+from lit_pretrain.runtime.memory import keep_freed_memory
+from lit_pretrain.settings.parser import stage_parser
 
 EXAMPLES = 7680
 

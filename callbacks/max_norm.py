@@ -1,9 +1,7 @@
-import torch
 from pytorch_lightning import Callback, LightningModule, Trainer
 
-from lit_pretrain.callbacks.needs import needs
 from lit_pretrain.errors import require
-from lit_pretrain.modules import Pretrainer, Stage
+from lit_pretrain.modules import StageModule
 
 
 class MaxNorm(Callback):
@@ -14,24 +12,24 @@ class MaxNorm(Callback):
         layers: The layers to constrain. By default, all. Frozen layers are left alone.
     """
 
+    takes_replicas = True
+
     def __init__(self, limit: float, layers: list[str] | None = None) -> None:
         require(limit > 0, f"MaxNorm's limit must be above 0, not {limit}.")
         self.limit, self.layers = limit, layers
 
     def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        known = needs(self, Stage, pl_module).network.layers
+        known = StageModule.for_callback(self, pl_module).network.layers
         for name in self.layers or ():
             require(name in known, f"No layer is named {name}. The network has {', '.join(known)}.")
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         # As part of the step, so that no other callback ever sees weights beyond the limit.
-        stage = needs(self, Stage, pl_module)
+        module = StageModule.for_callback(self, pl_module)
         for optimizer in trainer.optimizers:
-            optimizer.register_step_post_hook(lambda *_: self._shrink(stage))
+            optimizer.register_step_post_hook(lambda *_: self._shrink(module))
 
-    @torch.no_grad()
-    def _shrink(self, stage: Stage) -> None:
-        for name, layer in stage.network.layers.items():
-            waiting = isinstance(stage, Pretrainer) and name != stage.layer_name
-            if name in (self.layers or [name]) and layer.weight.requires_grad and not waiting:
-                layer.weight.mul_((self.limit / layer.weight_lengths()).clamp_(max=1))
+    def _shrink(self, module: StageModule) -> None:
+        for name, layer in module.network.layers.items():
+            if name in (self.layers or [name]) and module.is_trained(name):
+                layer.limit_norm(self.limit)

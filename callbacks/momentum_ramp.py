@@ -3,7 +3,7 @@ from typing import Literal
 from pytorch_lightning import Callback, LightningModule, Trainer
 
 from lit_pretrain.errors import require
-from lit_pretrain.modules import Stage
+from lit_pretrain.modules import StageModule
 
 
 class MomentumRamp(Callback):
@@ -15,6 +15,8 @@ class MomentumRamp(Callback):
         epochs: The length of the ramp.
         shape: Whether each epoch multiplies it by one factor, or adds one amount.
     """
+
+    takes_replicas = True
 
     def __init__(
         self,
@@ -35,7 +37,9 @@ class MomentumRamp(Callback):
         return float(self.start * (self.end / self.start) ** progress)
 
     def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        epoch = pl_module.local_epoch if isinstance(pl_module, Stage) else trainer.current_epoch
+        epoch = (
+            pl_module.local_epoch if isinstance(pl_module, StageModule) else trainer.current_epoch
+        )
         for optimizer in trainer.optimizers:
             for group in optimizer.param_groups:
                 if "betas" in group:

@@ -5,9 +5,9 @@ from pytorch_lightning import Callback, LightningModule, Trainer
 from torch import Tensor
 from torch.nn import functional as F
 
-from lit_pretrain.callbacks.needs import needs
 from lit_pretrain.datamodules import Split
 from lit_pretrain.errors import require
+from lit_pretrain.layers.looking import looking
 from lit_pretrain.modules import Pretrainer
 from lit_pretrain.pictures import thumbnails
 
@@ -38,15 +38,15 @@ class OnlineProbe(Callback):
         self.history: list[tuple[str, int, float]] = []
 
     def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self._stage = needs(self, Pretrainer, pl_module)
+        self._module = Pretrainer.for_callback(self, pl_module)
         self._train, self._val = self._labelled("train"), self._labelled("val")
         require(
-            self._train[0].shape[1:] == self._stage.network.input_shape,
+            self._train[0].shape[1:] == self._module.network.input_shape,
             "OnlineProbe needs labelled examples of the shape that is pretrained on.",
         )
 
     def on_train_batch_start(self, trainer: Trainer, _: Any, batch: Any, batch_idx: int) -> None:
-        starts_layer = batch_idx == 0 and self._stage.local_epoch == 0
+        starts_layer = batch_idx == 0 and self._module.local_epoch == 0
         if starts_layer or (batch_idx and self.every and batch_idx % self.every == 0):
             self._look(trainer)
 
@@ -60,25 +60,25 @@ class OnlineProbe(Callback):
         self.history = list(state_dict["history"])
 
     def _labelled(self, split: Split) -> tuple[Tensor, Tensor]:
-        inputs, labels = self._stage.feeds[0].draw(split, self.examples)
+        inputs, labels = self._module.adapters[0].draw(split, self.examples)
         require(labels.min() >= 0, f"OnlineProbe needs labels, and the {split} split has none.")
         return inputs, labels.long().cpu()
 
     def _look(self, trainer: Trainer) -> None:
-        known, asked = self._features(self._train[0]), self._features(self._val[0])
+        with looking(self._module.members[0]):
+            known, asked = self._features(self._train[0]), self._features(self._val[0])
         if not known.isfinite().all():
             return  # The module reports a layer that has diverged.
         guesses = ridge_guesses(known, self._train[1], asked)
-        name, error = self._stage.layer_name, float((guesses != self._val[1]).double().mean())
+        name, error = self._module.layer_name, float((guesses != self._val[1]).double().mean())
         self.history.append((name, trainer.global_step, error))
         for shown in (trainer.progress_bar_metrics, trainer.callback_metrics):
             shown[f"probe_error_{name}"] = error  # type: ignore[assignment]
         for logger in trainer.loggers:
             logger.log_metrics({f"probe_error_{name}": error}, trainer.global_step)
 
-    @torch.no_grad()
     def _features(self, inputs: Tensor) -> Tensor:
-        network, name = self._stage.members[0], self._stage.layer_name
+        network, name = self._module.members[0], self._module.layer_name
         parts = []
         for batch in inputs.split(100):
             maps = network.layers[name](network.input_to(name, batch))

@@ -5,9 +5,9 @@ from pytorch_lightning.loggers import TensorBoardLogger, WandbLogger
 from torch import Tensor
 
 from lit_pretrain import pictures
-from lit_pretrain.callbacks.needs import needs
 from lit_pretrain.errors import require
-from lit_pretrain.modules import Classifier, Pretrainer, Stage
+from lit_pretrain.layers.looking import looking
+from lit_pretrain.modules import Classifier, Pretrainer, StageModule
 from lit_pretrain.runs.files import write_bytes
 
 
@@ -24,24 +24,28 @@ class Pictures(Callback):
         self.every, self.examples = every, examples
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        stage = needs(self, Stage, pl_module)
-        due = self.every is not None and (stage.local_epoch + 1) % self.every == 0
-        if isinstance(stage, Pretrainer) and (due or stage.finishing_layer):
-            name, network = stage.layer_name, stage.members[0]
-            inputs = stage.sample(network, stage.feeds[0])[: self.examples]
-            layer = stage.layer_of(network)
+        module = StageModule.for_callback(self, pl_module)
+        due = self.every is not None and (module.local_epoch + 1) % self.every == 0
+        if isinstance(module, Pretrainer) and (due or module.finishing_layer):
+            name, network = module.layer_name, module.members[0]
+            inputs = module.sample(network, module.adapters[0])[: self.examples]
+            layer = module.layer_of(network)
             self._show(trainer, f"{name}-filters", pictures.filters(layer))
-            self._show(trainer, f"{name}-reconstructions", pictures.reconstructions(layer, inputs))
-        elif due and isinstance(stage, Classifier):
-            self._show_filters(trainer, stage)
+            if inputs.ndim == 4:
+                with looking(network):
+                    rebuilt = module.rule_of[name].reconstructions(layer, inputs)
+                picture = None if rebuilt is None else pictures.reconstructions(inputs, rebuilt)
+                self._show(trainer, f"{name}-reconstructions", picture)
+        elif due and isinstance(module, Classifier):
+            self._show_filters(trainer, module)
 
     def on_fit_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         # Later than on_train_end, so that it shows the weights that a rollback restores.
         if isinstance(pl_module, Classifier):
             self._show_filters(trainer, pl_module)
 
-    def _show_filters(self, trainer: Trainer, stage: Stage) -> None:
-        for name, layer in stage.members[0].layers.items():
+    def _show_filters(self, trainer: Trainer, module: StageModule) -> None:
+        for name, layer in module.members[0].layers.items():
             self._show(trainer, f"{name}-filters", pictures.filters(layer))
 
     def _show(self, trainer: Trainer, name: str, picture: Tensor | None) -> None:

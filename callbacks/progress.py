@@ -7,6 +7,7 @@ from pytorch_lightning.callbacks import ProgressBar
 from tqdm.auto import tqdm
 
 from lit_pretrain.modules import Pretrainer
+from lit_pretrain.runtime.lightning_internals import resumes_inside_an_epoch
 
 
 class Progress(ProgressBar):
@@ -25,7 +26,7 @@ class Progress(ProgressBar):
         self._enabled = False
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        if trainer.fit_loop.restarted_mid_epoch:
+        if resumes_inside_an_epoch(trainer):
             self.on_train_epoch_start(trainer, pl_module)
 
     def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:

@@ -9,9 +9,10 @@ from pytorch_lightning.plugins.io import TorchCheckpointIO
 
 from lit_pretrain.errors import Stopped
 from lit_pretrain.modules import Pretrainer
-from lit_pretrain.ranks import Ranks
 from lit_pretrain.runs import checkpoint
-from lit_pretrain.signals import Listener
+from lit_pretrain.runtime.lightning_internals import is_about_to_stop
+from lit_pretrain.runtime.ranks import Ranks
+from lit_pretrain.runtime.signals import Listener
 
 SECONDS_BETWEEN_SAVES = 30.0
 SECONDS_BETWEEN_LOOKS = 0.2
@@ -28,6 +29,8 @@ class ResumePoint(Checkpoint):
         after_layers: Whether to save after each pretrained layer too.
         stop_file: Its appearance counts as SIGTERM.
     """
+
+    incidental_settings = frozenset({"path", "stop_file"})
 
     def __init__(
         self,
@@ -70,8 +73,7 @@ class ResumePoint(Checkpoint):
         due, stopping = self._ranks.greatest(is_due or now - self._saved >= self.seconds, stopping)
         if not (due or stopping) or trainer.global_step == trainer.max_steps:
             return
-        # A run that is about to end needs no save. Under min_epochs, it may still be far from that.
-        if not (trainer.should_stop and trainer.fit_loop._can_stop_early):
+        if not is_about_to_stop(trainer):  # It then needs no save.
             state = _state_of(trainer)
             self._ranks.on_first(lambda: checkpoint.write(state, self.path))
             self._saved = time.monotonic()

@@ -6,12 +6,11 @@ from typing import Any, Literal
 import torch
 from pytorch_lightning import Callback, LightningModule, Trainer
 
-from lit_pretrain.callbacks.judge import Judge, Weights
-from lit_pretrain.callbacks.needs import needs
 from lit_pretrain.errors import require
-from lit_pretrain.layers.batch_norm import learned_tensors
+from lit_pretrain.layers.layer import learned_tensors
 from lit_pretrain.layers.replicas import select
 from lit_pretrain.modules import Classifier
+from lit_pretrain.modules.weight_selection import Weights, WeightSelector
 
 LONGEST_QUEUE = 200
 QUEUE_BYTES = 2**29
@@ -52,9 +51,13 @@ class Rollback(Callback):
         self.every, self.unit, self.patience, self.restore = every, unit, patience, restore
         self._start()
 
+    @property
+    def takes_replicas(self) -> bool:
+        return self.patience is None  # They can't stop early one by one.
+
     def _start(self) -> None:
         self.records: list[Record] = []
-        self._judges: list[Judge] = []
+        self._selectors: list[WeightSelector] = []
         self._queue: Weights = {}
         self._last: list[Weights] = []
         self._waiting: list[int] = []
@@ -62,7 +65,7 @@ class Rollback(Callback):
 
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         if stage == "fit":
-            self._module = needs(self, Classifier, pl_module)
+            self._module = Classifier.for_callback(self, pl_module)
             self._start()
 
     def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
@@ -82,9 +85,9 @@ class Rollback(Callback):
         if self.restore:
             self._put([record.weights for record in self.records])
         for logger in trainer.loggers:
-            best = self.records[0].errors / len(self._judges[0].examples)
+            best = self.records[0].errors / len(self._selectors[0].examples)
             logger.log_metrics({"best_val_error": best}, trainer.global_step)
-        self._judges, self._queue = [], {}
+        self._selectors, self._queue = [], {}
 
     def undo(self) -> None:
         """Put back the weights that training ended with."""
@@ -105,7 +108,7 @@ class Rollback(Callback):
         """Queue the current weights, since judging many at once spares most of the work."""
         if trainer.global_step == self._checked_step:
             return
-        if not self._judges:
+        if not self._selectors:
             self._prepare()
         for name, weight in self._trained.items():
             self._queue[name][len(self._waiting)] = weight
@@ -120,13 +123,15 @@ class Rollback(Callback):
     def _settle(self) -> None:
         if not self._waiting:
             return
-        for index, (record, judge) in enumerate(zip(self.records, self._judges, strict=True)):
+        for index, (record, selector) in enumerate(zip(self.records, self._selectors, strict=True)):
             candidates = {
                 name: queued[: len(self._waiting)] for name, queued in self._queue.items()
             }
             if len(self.records) > 1:
                 candidates = {n: select(n, w, index, axis=1) for n, w in candidates.items()}
-            if found := self._module.ranks.on_first(partial(judge.best, candidates, record.errors)):
+            if found := self._module.ranks.on_first(
+                partial(selector.best, candidates, record.errors)
+            ):
                 slot, record.errors = found
                 record.check = self._checks - len(self._waiting) + slot + 1
                 record.step = self._waiting[slot]
@@ -135,14 +140,14 @@ class Rollback(Callback):
 
     def _prepare(self) -> None:
         module = self._module
-        replicas = list(zip(module.members, module.feeds, strict=True))
-        require(not self.patience or len(replicas) == 1, "Replicas can't stop early one by one.")
+        replicas = list(zip(module.members, module.adapters, strict=True))
+        require(self.takes_replicas or len(replicas) == 1, "Replicas can't stop early one by one.")
         self._trained: Weights = learned_tensors(module.trained_part(module.network))
         fitting = QUEUE_BYTES // sum(weight.nbytes for weight in self._trained.values())
         self._capacity = 1 if self.patience else max(1, min(LONGEST_QUEUE, fitting))
         self._queue = {n: w.new_empty(self._capacity, *w.shape) for n, w in self._trained.items()}
-        self._judges = [Judge(module, member, feed) for member, feed in replicas]
-        self.records = self.records or [Record() for _ in self._judges]
+        self._selectors = [WeightSelector(module, member, adapter) for member, adapter in replicas]
+        self.records = self.records or [Record() for _ in self._selectors]
 
     def _live_weights(self) -> list[Weights]:
         module = self._module

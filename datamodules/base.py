@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, Self, cast
+from typing import Literal, Self
 
 import torch
 from pytorch_lightning import LightningDataModule
@@ -17,7 +17,7 @@ from lit_pretrain.errors import ConfigError, DataError, require
 from lit_pretrain.layers.input_format import InputFormat
 from lit_pretrain.metrics import Metric, are_uneven
 from lit_pretrain.noise import derive_seed
-from lit_pretrain.ranks import Ranks
+from lit_pretrain.runtime.ranks import Ranks
 
 Split = Literal["unlabelled", "train", "increment", "source", "mixed", "val", "test"]
 TrainingSplit = Literal["unlabelled", "train", "increment", "source", "mixed"]
@@ -78,6 +78,9 @@ class DataModule(LightningDataModule, ABC):
     Attributes:
         seed: Seeds training. By default, torch's global seed when training starts.
     """
+
+    # The data is known by its fingerprint, wherever it lies.
+    incidental_settings = frozenset({"root", "download"})
 
     def __init__(
         self,
@@ -223,7 +226,9 @@ class DataModule(LightningDataModule, ABC):
                 return data.test
 
     def train_dataloader(self) -> Loader:
-        return training_loader([self], self)
+        """The labelled examples, for a module of another kind. Ours make their own batches."""
+        seeds = [self.seed_for("train")] if self.shuffle else None
+        return Loader([self.split("train")], self.batch_size, seeds, Ranks.of(self.trainer))
 
     def val_dataloader(self) -> Loader:
         return _evaluation_loader(self.split("val"))
@@ -276,19 +281,6 @@ class Replicas(LightningDataModule):
         super().__init__()
         self.members = list(members)
 
-    def train_dataloader(self) -> Loader:
-        return training_loader(self.members, self)
-
 
 def _evaluation_loader(examples: Examples) -> Loader:
     return Loader([examples], examples.evaluation_batch)
-
-
-def training_loader(members: Sequence[DataModule], served_by: LightningDataModule) -> Loader:
-    """Batches of the split that the module in training names, or else of the labelled examples."""
-    module = served_by.trainer and served_by.trainer.lightning_module
-    split = cast(Split, getattr(module, "training_split", "train"))
-    seeds = [data.seed_for(split) for data in members] if members[0].shuffle else None
-    ranks, replicas = Ranks.of(served_by.trainer), [data.split(split) for data in members]
-    require(len(replicas[0]) >= ranks.count, f"There are fewer {split} examples than devices.")
-    return Loader(replicas, members[0].batch_size, seeds, ranks)

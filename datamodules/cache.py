@@ -15,12 +15,10 @@ import torch
 from torch import Tensor
 
 from lit_pretrain.errors import DataError
-from lit_pretrain.identity import package_hash
 from lit_pretrain.runs import pruning
 from lit_pretrain.runs.files import read_json
-from lit_pretrain.runs.private import cache_folder, own_folder, private_file
-
-__all__ = ["cache_folder", "cached", "keep", "mapped", "remembered", "stamp"]
+from lit_pretrain.runs.identity import package_hash
+from lit_pretrain.runs.private import own_folder, private_file
 
 
 def stamp(path: Path) -> tuple[str, int, int, int]:

@@ -127,7 +127,8 @@ def digest(*tensors: Tensor) -> str:
     hashed = hashlib.sha256()
     for tensor in tensors:
         hashed.update(f"{tensor.dtype}{tuple(tensor.shape)}".encode())
-        rows = torch.atleast_1d(tensor.detach())
+        if not (rows := torch.atleast_1d(tensor.detach())).numel():
+            continue
         # In parts, since a file's mapping may be larger than memory.
         for part in rows.split(max(1, HASHED_AT_ONCE // max(math.prod(rows.shape[1:]), 1))):
             hashed.update(part.cpu().contiguous().view(-1).view(torch.uint8).numpy().data)

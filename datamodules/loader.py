@@ -9,7 +9,7 @@ from torch import Tensor
 
 from lit_pretrain.datamodules.examples import Examples
 from lit_pretrain.noise import derive_seed
-from lit_pretrain.ranks import Ranks
+from lit_pretrain.runtime.ranks import Ranks
 
 # Gathering this many values at once spreads its fixed cost over many small batches.
 GATHERED_VALUES = 2**18
@@ -23,6 +23,7 @@ class Loader:
         batch_size: The last batch may be shorter.
         seeds: One for each set. Without them, the examples come in their own order.
         ranks: The processes that share the examples. Each takes `batch_size` of them in a step.
+        smallest: A last batch that would give a rank fewer than this joins the one before.
     """
 
     def __init__(
@@ -31,15 +32,16 @@ class Loader:
         batch_size: int,
         seeds: Sequence[int] | None = None,
         ranks: Ranks | None = None,
+        smallest: int = 1,
     ) -> None:
         self.replicas, self.batch_size, self.seeds = list(replicas), batch_size, seeds
-        self.ranks = ranks or Ranks()
+        self.ranks, self.smallest = ranks or Ranks(), smallest
         self.stream, self.epoch, self.start = "", 0, 0
         self.pinned = False
 
     def __len__(self) -> int:
         full, rest = divmod(len(self.replicas[0]), self.batch_size * self.ranks.count)
-        return full + (rest >= self.ranks.count)  # Too few to go round join the batch before.
+        return full + (rest >= self.ranks.count * self.smallest)
 
     def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
         own = [examples[self.ranks.index :: self.ranks.count] for examples in self._ordered()]
@@ -65,9 +67,9 @@ class Loader:
         left = len(self.replicas[0]) - batch * self.batch_size * self.ranks.count
         return len(range(self.ranks.index, left, self.ranks.count)) / left
 
-    def begin(self, stream: str, epoch: int, start: int = 0) -> None:
-        """Choose the order of the next pass, and the batch that it starts at."""
-        self.stream, self.epoch, self.start = stream, epoch, start
+    def begin(self, stream: str, epoch: int, start: int = 0, pinned: bool = False) -> None:
+        """Choose the next pass's order, the batch that it starts at, and its kind of memory."""
+        self.stream, self.epoch, self.start, self.pinned = stream, epoch, start, pinned
 
     def state_dict(self) -> dict[str, str | int]:
         return {"stream": self.stream, "epoch": self.epoch}

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from lit_pretrain.modules import FineTuner, LayerPlan, LinearProbe, Pretrainer
     from lit_pretrain.runs import load
-    from lit_pretrain.study.notebook import Study, compare
+    from lit_pretrain.study.api import Study, compare
 
 __all__ = ["FineTuner", "LayerPlan", "LinearProbe", "Pretrainer", "Study", "compare", "load"]
-_HOMES = {"load": "runs", "Study": "study.notebook", "compare": "study.notebook"}
+_HOMES = {"load": "runs", "Study": "study.api", "compare": "study.api"}
 
 
 def __getattr__(name: str) -> Any:

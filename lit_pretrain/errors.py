@@ -1,5 +1,8 @@
 """Errors that a user can act on. The command line prints them without a traceback."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class LitPretrainError(Exception):
     """Its message names the thing, the cause and the way out.
@@ -46,3 +49,12 @@ def require(condition: object, message: str) -> None:
     """Refuse a setting unless the condition holds."""
     if not condition:
         raise ConfigError(message)
+
+
+@contextmanager
+def about(subject: str) -> Iterator[None]:
+    """Puts the subject before any refusal of a setting."""
+    try:
+        yield
+    except ConfigError as error:
+        raise ConfigError(f"{subject}: {error}") from None

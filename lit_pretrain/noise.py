@@ -1,7 +1,8 @@
 """All randomness: a function of the seed and the place in training, never of global state."""
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 import torch
@@ -40,6 +41,13 @@ class Noise:
         """Move to a training step, whose draws don't depend on those of earlier steps."""
         self._step, self._seeded = step, False
         return self
+
+    @contextmanager
+    def as_global(self) -> Iterator[None]:
+        """For code that draws from torch's own generator, such as a module's constructor."""
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(derive_seed(self.seeds, self._step))
+            yield
 
     def uniform(self, like: Tensor) -> Tensor:
         """Uniform on [0, 1), never in half precision, which is too coarse for rare events."""

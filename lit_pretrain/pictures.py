@@ -8,20 +8,18 @@ from PIL import Image
 from torch import Tensor
 from torch.nn import functional as F
 
-from lit_pretrain.layers import RBM
+from lit_pretrain.layers import Layer
 
 MOST_TILES = 64
 PICTURE_WIDTH = 640
 
 
 @torch.no_grad()
-def filters(layer: RBM) -> Tensor | None:
+def filters(layer: Layer) -> Tensor | None:
     """A layer's first filters, with zero as grey. None unless its input is an image."""
-    if len(layer.input_shape) != 3:
+    if (images := layer.filter_images()) is None:
         return None
-    tiles = layer.weight[:MOST_TILES].cpu().float()
-    if tiles.ndim == 2:
-        tiles = tiles.view(-1, *layer.input_shape)
+    tiles = images[:MOST_TILES].cpu().float()
     if tiles.shape[1] not in (1, 3):
         # One row for each filter, and one column for each input channel.
         tiles = tiles[:12, :12]
@@ -30,11 +28,8 @@ def filters(layer: RBM) -> Tensor | None:
 
 
 @torch.no_grad()
-def reconstructions(layer: RBM, inputs: Tensor) -> Tensor | None:
-    """A row of inputs over a row of what the layer makes of them. None unless they are images."""
-    if len(layer.input_shape) != 3 or layer.folded:
-        return None
-    rebuilt = layer.reconstruct(layer.as_visible(inputs)).view(inputs.shape)
+def reconstructions(inputs: Tensor, rebuilt: Tensor) -> Tensor:
+    """A row of images over a row of what a layer makes of them."""
     tiles = torch.cat([inputs, rebuilt]).cpu().float()
     if tiles.shape[1] not in (1, 3):
         tiles = tiles.mean(1, keepdim=True)

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from lit_pretrain import hub, metrics
+from lit_pretrain import metrics
 from lit_pretrain.datamodules import DataModule, Examples, Files
 from lit_pretrain.datamodules.cache import cached
 from lit_pretrain.datamodules.files.copies import encoding_of
@@ -19,6 +19,7 @@ from lit_pretrain.errors import require
 from lit_pretrain.layers import Standardisation
 from lit_pretrain.layers.batches import as_floats
 from lit_pretrain.pictures import thumbnails
+from lit_pretrain.runtime import hub
 
 __all__ = ["GradientBoosting", "ImageNetProbe", "LinearModel", "Rival"]
 

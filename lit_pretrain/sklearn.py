@@ -28,7 +28,7 @@ from lit_pretrain.inputs.tables.roles import left_out
 from lit_pretrain.layers import Dense, Gaussian, Network, NoisyReLU, Standardisation
 from lit_pretrain.layers.batches import single_precision
 from lit_pretrain.layers.input_format import InputFormat
-from lit_pretrain.modules import FineTuner, LayerPlan, Pretrainer, Stage
+from lit_pretrain.modules import FineTuner, LayerPlan, Pretrainer, StageModule
 from lit_pretrain.rules import DenoisingScoreMatching
 
 __all__ = ["DBNClassifier", "DBNTransformer"]
@@ -212,7 +212,10 @@ class DBNClassifier(ClassifierMixin, _DBN):  # type: ignore[misc]
         words = series.astype(object).map(str).mask(series.isna(), "")
         values = pd.to_numeric(words, errors="coerce")
         marks = None if self.missing_labels is None else list(map(str, self.missing_labels))
-        is_known = (labels.settle(words, values, marks)[0] != "").to_numpy()
+        settled, note = labels.settle(words, values, marks)
+        if note and marks is None:
+            warnings.warn(note.replace("--missing-labels", "missing_labels"), stacklevel=3)
+        is_known = (settled != "").to_numpy()
         known, codes = np.array(series[is_known].tolist()), np.full(len(series), -1)
         require(known.dtype.kind != "f" or np.isfinite(known).all(), "y holds an infinity.")
         if len(known):
@@ -232,10 +235,10 @@ def _read(reader: Reader, wanted: InputFormat) -> torch.Tensor:
     return inputs
 
 
-def _train(stage: Stage, data: DataModule, **length: int) -> Network:
+def _train(module: StageModule, data: DataModule, **length: int) -> Network:
     settings = {"accelerator": "cpu", "limit_val_batches": 0, **length}
-    training.train(stage, data, training.alone() | settings)
-    return stage.network
+    training.train(module, data, training.alone() | settings)
+    return module.network
 
 
 @contextmanager

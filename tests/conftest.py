@@ -1,3 +1,4 @@
+import gc
 import os
 from importlib import import_module
 from pathlib import Path
@@ -13,10 +14,17 @@ from torchvision import datasets
 from lit_pretrain import cli, training
 from lit_pretrain.layers import Dense
 from lit_pretrain.modules import FineTuner, LayerPlan, Pretrainer
+from lit_pretrain.runtime import memory
 
 
 def pytest_addoption(parser):
     parser.addoption("--kills", type=int, default=8, help="How many runs to kill and resume.")
+
+
+def pytest_collection_finish():
+    """Or each full collection would walk through all the libraries and all the tests."""
+    gc.freeze()
+    memory.collect_less_often()
 
 
 @pytest.fixture(autouse=True, scope="session")

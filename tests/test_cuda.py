@@ -3,9 +3,9 @@ from importlib import import_module
 import pytest
 import torch
 
-from lit_pretrain import Pretrainer, devices, training
+from lit_pretrain import Pretrainer, training
 from lit_pretrain.runs.export import export
-from lit_pretrain.study import process
+from lit_pretrain.runtime import devices, workers
 
 pytestmark = [pytest.mark.cuda, pytest.mark.skipif(not devices.working_gpus(), reason="no GPU")]
 
@@ -47,4 +47,4 @@ def test_a_pt2_export_runs_on_the_gpu_that_it_is_moved_to(toy, train, tmp_path, 
 def test_auto_takes_a_gpu(toy, train, pretrainer):
     stage = train(pretrainer(), toy(), accelerator="auto", devices=1)
     assert stage.trainer.strategy.root_device.type == "cuda"
-    assert process.own_gpu("auto") in range(torch.cuda.device_count())
+    assert workers.own_gpu("auto") in range(torch.cuda.device_count())

@@ -6,6 +6,7 @@ from PIL import Image
 
 from lit_pretrain import pictures
 from lit_pretrain.layers import Convolutional, Dense
+from lit_pretrain.rules import ContrastiveDivergence
 
 
 def test_a_grid_is_filled_by_rows_on_white():
@@ -24,6 +25,9 @@ def test_any_channel_count_is_drawn_and_zero_is_grey(pattern, channels):
     layer = pattern.fresh()
     layer.build((channels, 7, 9))
     assert pictures.filters(layer).unique().tolist() == [0.5, 1]
-    picture = pictures.reconstructions(layer, torch.rand(3, channels, 7, 9))
+    inputs = torch.rand(3, channels, 7, 9)
+    picture = pictures.reconstructions(
+        inputs, ContrastiveDivergence().reconstructions(layer, inputs)
+    )
     image = Image.open(io.BytesIO(pictures.png(picture)))
     assert (len(image.getbands()), image.height, image.width) == picture.shape

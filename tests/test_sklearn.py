@@ -72,3 +72,9 @@ def test_a_frame_is_read_as_a_table():
     assert np.array_equal(model.predict(frame[["shop", "noise"]]), Y)
     with pytest.warns(UserWarning, match=r"left out: id \(IDs\)"):
         classifier(steps=1).fit(frame.assign(id=range(90)), Y)
+
+
+def test_a_label_that_is_taken_to_mean_unlabelled_is_warned_of():
+    rows, y = np.random.default_rng(0).normal(size=(30, 3)), np.arange(30) % 3 - 1
+    with pytest.warns(UserWarning, match="10 labels of -1 .* missing_labels"):
+        DBNClassifier(pretrain_steps=0, steps=1).fit(rows, y)

@@ -17,7 +17,7 @@ from lit_pretrain.datamodules.examples import Examples
 from lit_pretrain.datamodules.files.neighbours import MOST_COMPARED_WITH_ALL, Neighbours
 from lit_pretrain.layers import Preprocessing, Standardisation
 from lit_pretrain.layers.input_format import InputFormat
-from lit_pretrain.layers.table_encoding import TableEncoding
+from lit_pretrain.layers.preprocessing.table_encoding import TableEncoding
 from lit_pretrain.pictures import thumbnails
 
 Ids = NDArray[np.int64]
@@ -25,8 +25,12 @@ Ids = NDArray[np.int64]
 # Near-copies are at most this many, and are this many times closer than the next example is.
 NEIGHBOURS, GAP = 128, 3.0
 THUMBNAIL, PROJECTED = 16, 128
-# With fewer values in an example, or with this chance of an equal row, likeness proves nothing.
-FEWEST_VALUES, BY_CHANCE = 4, 0.05
+# With fewer values in an example, gaps arise by chance more often, and so must be wider.
+FEW_VALUES = 4
+# With this chance of an equal row, likeness proves nothing.
+BY_CHANCE = 0.05
+# A gap around a greater share of all examples sets a cluster or an outlier apart.
+LARGEST_SHARE = 1 / 3
 # So many equal rows with different labels are a common state, such as all zeros.
 COMMON = 20
 ASKED_AT_ONCE = 2**24
@@ -41,15 +45,18 @@ def search(everything: Examples, labelled: Examples, wanted: InputFormat) -> Ids
     """
     rows, places = labelled.rows.numpy(), np.arange(len(labelled))
     is_tight, is_common = np.zeros((2, len(everything)), np.int64)
+    if not labelled:
+        return np.stack([np.full(len(everything), -1), is_tight, is_common])
     hashes = _hashes(everything)
     first = pd.Series(places, hashes[rows]).groupby(level=0).min()
     found = first.reindex(hashes, fill_value=-1).to_numpy(copy=True)
     distinct = np.sort(first.to_numpy())
     common = np.append(_are_common(labelled, found[rows]), False)  # The last is for −1.
-    if len(distinct) > 2 and math.prod(labelled.shape) >= FEWEST_VALUES:
+    if len(distinct) > 2:
+        gap = GAP ** max(1, FEW_VALUES / math.prod(labelled.shape))
         originals, place = labelled[torch.from_numpy(distinct)], _placer(labelled, wanted)
         neighbours = Neighbours(torch.cat([place(inputs) for inputs, _ in originals.batches()]))
-        sets, reach, tight = _near_sets(neighbours, originals.labels, common[distinct])
+        sets, reach, tight = _near_sets(neighbours, originals.labels, common[distinct], gap)
         is_tight[rows] = tight[np.searchsorted(distinct, found[rows])]
         for others in torch.from_numpy(np.flatnonzero(found < 0)).split(
             max(1, ASKED_AT_ONCE // neighbours.points.shape[1])
@@ -118,19 +125,21 @@ def _placer(labelled: Examples, wanted: InputFormat) -> Callable[[Tensor], Tenso
 
 
 def _near_sets(
-    neighbours: Neighbours, labels: Tensor, are_common: NDArray[np.bool_]
+    neighbours: Neighbours, labels: Tensor, are_common: NDArray[np.bool_], gap: float
 ) -> tuple[Ids, Tensor, Ids]:
     """Each point's set, how close a near-copy of it is at most, and whether its class is tight."""
     count = min(NEIGHBOURS + 2, len(labels))
     distances, places = neighbours.of(neighbours.points, count)
     # Each point is its own nearest. Those before the last wide gap are its near-copies.
-    is_gap, before = distances[:, 1:] > GAP * distances[:, :-1], torch.arange(1, count)
+    is_gap, before = distances[:, 1:] > gap * distances[:, :-1], torch.arange(1, count)
     classes = torch.zeros_like(labels).long() if labels.is_floating_point() else labels
     # A gap around a whole class may only show that it is easy to tell.
-    holds_class = before >= classes.bincount()[classes].unsqueeze(1)
-    inside = (before * (is_gap & ~holds_class)).amax(1, keepdim=True).clamp(min=1)
+    class_sizes = classes.bincount()[classes].unsqueeze(1)
+    holds_class = before >= class_sizes
+    is_small = before <= max(2, LARGEST_SHARE * len(labels))
+    inside = (before * (is_gap & is_small & ~holds_class)).amax(1, keepdim=True).clamp(min=1)
     is_rare = torch.from_numpy(~are_common)
     is_near = (torch.arange(count) < inside) & is_rare[places] & is_rare.unsqueeze(1)
     sets = joined(len(labels), (is_near.nonzero()[:, 0].numpy(), places[is_near].numpy()))
-    is_tight = (is_gap & holds_class).any(1).long().numpy()
-    return sets, distances.gather(1, inside).flatten() / GAP, is_tight
+    is_tight = (is_gap & (before == class_sizes)).any(1).long().numpy()
+    return sets, distances.gather(1, inside).flatten() / gap, is_tight

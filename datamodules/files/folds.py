@@ -15,9 +15,9 @@ VALIDATION_EVERY = 5
 
 def test_folds(units: Ids, classes: Ids, folds: int, seed: int) -> Ids:
     """The fold in which each example is tested. Classes and sizes are spread evenly."""
-    hand = _shuffled(units, classes, "test", seed)
-    hand = hand.sort_values(["stratum", "size"], ascending=[True, False], kind="stable")
-    dealt: Ids = pd.Series(np.arange(len(hand)) % folds, hand.index)[units].to_numpy()
+    table = _shuffled(units, classes, "test", seed)
+    table = table.sort_values(["stratum", "size"], ascending=[True, False], kind="stable")
+    dealt: Ids = pd.Series(np.arange(len(table)) % folds, table.index)[units].to_numpy()
     return dealt
 
 
@@ -46,5 +46,5 @@ def validates(units: Ids, classes: Ids, seed: int, fold: int, spare: int = 0) ->
 def _shuffled(units: Ids, classes: Ids, *seed: object) -> pd.DataFrame:
     """Each unit's size and stratum. A unit of several classes counts for the rarest."""
     rarity = np.bincount(classes).argsort(kind="stable").argsort()
-    hand = pd.Series(rarity[classes]).groupby(units).agg(stratum="min", size="size")
-    return hand.iloc[np.random.default_rng(derive_seed(*seed)).permutation(len(hand))]
+    table = pd.Series(rarity[classes]).groupby(units).agg(stratum="min", size="size")
+    return table.iloc[np.random.default_rng(derive_seed(*seed)).permutation(len(table))]

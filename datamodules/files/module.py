@@ -13,8 +13,9 @@ from lit_pretrain.datamodules.files import folds as dealing
 from lit_pretrain.datamodules.files.survey import Survey
 from lit_pretrain.errors import DataError, require
 from lit_pretrain.inputs import Options
-from lit_pretrain.inputs.reader import OFF, Case, Purpose, Task, counted
+from lit_pretrain.inputs.reader import OFF, Case, LabelKind, Purpose
 from lit_pretrain.layers.input_format import InputFormat
+from lit_pretrain.wording import counted
 
 LARGEST_SIDE = 1024
 # A quantity's error is measured against its variance, which takes a few examples to estimate.
@@ -53,6 +54,8 @@ class Files(DataModule):
         folders: With `classes`, no folder is taken for a split, and no file for a mask.
     """
 
+    incidental_settings = frozenset({"path", "unlabeled", "test", "source_path"})
+
     def __init__(
         self,
         path: str | Path,
@@ -65,7 +68,7 @@ class Files(DataModule):
         roles: dict[str, Literal["number", "category"]] | None = None,
         group: str | None = None,
         decimal: Literal[".", ","] | None = None,
-        task: Task = "auto",
+        task: LabelKind = "auto",
         image_size: int | tuple[int, int] | None = None,
         folds: int = 5,
         time: str | None = None,
@@ -175,7 +178,9 @@ class Files(DataModule):
             test = pool[_mask(self._test_folds(pool) == self.fold)]
         pool, val = self._apart(pool, test), self._apart(val, test)
         if not dataset.val and pool:
-            chosen = dealing.validates(*self._hand(pool), self.split_seed, self.fold, int(in_time))
+            chosen = dealing.validates(
+                *self._units_and_classes(pool), self.split_seed, self.fold, int(in_time)
+            )
             val = pool[_mask(chosen)]
         pool = self._apart(pool, val)
         self._check_split(dataset, pool)
@@ -190,14 +195,14 @@ class Files(DataModule):
 
     def _test_folds(self, pool: Examples) -> np.ndarray:
         if (timeline := self.survey.ties.timeline) is None:
-            return dealing.test_folds(*self._hand(pool), self.folds, self.split_seed)
+            return dealing.test_folds(*self._units_and_classes(pool), self.folds, self.split_seed)
         return dealing.time_blocks(timeline.shares, self.folds)[0].take(self._places(pool))
 
     def _places(self, examples: Examples) -> np.ndarray:
         """Among the labelled."""
         return torch.searchsorted(self.survey.labelled.rows, examples.rows).numpy()
 
-    def _hand(self, examples: Examples) -> tuple[np.ndarray, np.ndarray]:
+    def _units_and_classes(self, examples: Examples) -> tuple[np.ndarray, np.ndarray]:
         classes = torch.zeros_like(examples.rows) if self.dataset.regression else examples.labels
         return self.units_of(examples).numpy(), classes.numpy()
 
@@ -241,6 +246,10 @@ class Files(DataModule):
             found += f", in {units:,} {kinds} or sets of copies"
         fewer_folds = " use fewer --folds," if self.cross_validates and self.folds > 3 else ""
         ways = [f"Label more,{fewer_folds} or leave it out."]
+        if len(ties.grouped_by) > 1:
+            ways = [
+                f'To group by one column alone, add --group "{ties.grouped_by[-1]}" or the like.'
+            ]
         if ties.ways_out:
             ways.append(f"If the examples are independent, add {' or '.join(ties.ways_out)}.")
         if not target.regression and target.label_type in ("integer", "float"):

@@ -22,9 +22,10 @@ from lit_pretrain.errors import DataError
 from lit_pretrain.inputs import Images, Options, Reader, Table, labels, open_reader
 from lit_pretrain.inputs.arrays import is_file
 from lit_pretrain.inputs.reader import OFF, Purpose, Times
-from lit_pretrain.inputs.tables.roles import left_out
+from lit_pretrain.inputs.tables.roles import INDEX_NAME, left_out
 from lit_pretrain.inputs.tables.sheets import key_of
 from lit_pretrain.layers.input_format import InputFormat
+from lit_pretrain.wording import listed
 
 Readers = dict[Purpose, Reader]
 
@@ -74,7 +75,8 @@ class Survey:
             times=self._times(main, own),
             key=self._stamps,
         )
-        self.notes = list(filter(None, [*self.notes, left_out(self.format, options.id)]))
+        more = left_out(self.format, options.id), self._unused(own), self._shared_ids(readers, own)
+        self.notes += filter(None, more)
 
     def labelled_in(self, wanted: InputFormat) -> Iterator[Tensor]:
         """The labelled examples alone, read again in another format."""
@@ -115,9 +117,10 @@ class Survey:
         index = self.index[: len(main)]
         usable, has_label = index["part"] != "test", index["label"] != ""
         rows = np.flatnonzero(usable & has_label), np.flatnonzero(usable & ~has_label)
+        earlier = len(main.notes)  # Those may be about the other paths too.
         description, notes = remembered(
             (self._stamps["data"], self.options),
-            lambda: (main.propose(*rows).describe(), main.notes),
+            lambda: (main.propose(*rows).describe(), main.notes[earlier:]),
         )
         main.note(*notes)
         return InputFormat.rebuild(description)
@@ -149,6 +152,28 @@ class Survey:
                     f"The model takes the column {column.name} as input, but here it is the label "
                     "or is left out. Train that model again with the same --label and --ignore."
                 )
+
+    def _unused(self, own: InputFormat) -> str | None:
+        """A note of the columns that would be input, if an earlier model hadn't settled it."""
+        taken = {key_of(column.name) for column in self.format.inputs}
+        names = [column.name for column in own.inputs if key_of(column.name) not in taken]
+        note = (
+            f"The model was first trained without the columns {listed(names)}, so they are left "
+            "out. To learn from them, pretrain with them, or reinitialise the first layer."
+        )
+        return note if names else None
+
+    def _shared_ids(self, readers: Readers, own: InputFormat) -> str | None:
+        """Two files may number their rows alike, so this alone makes no group."""
+        if "test" not in readers or not own.id or self.options.group or self.ties.grouped_by:
+            return None
+        ours, theirs = (set(self._groups_in(r, own.id)) for r in (readers["data"], readers["test"]))
+        count = len(ours & theirs - {""})
+        note = (
+            f"{count:,} of the test data's values of {own.id} are in the training data too. If "
+            f'they name the same subjects, the result is too good: add --group "{own.id}".'
+        )
+        return note if count and not INDEX_NAME.search(own.id) else None
 
     def _groups(self, readers: Readers, own: InputFormat) -> dict[str, NDArray[Any]]:
         """Every example's group, by what `--group` names, or else by each ID that repeats."""
@@ -187,6 +212,11 @@ class Survey:
 def _index_of(reader: Reader) -> pd.DataFrame:
     purpose = reader.options.purpose
     index = reader.index() if purpose in ("data", "test") else reader.plain_index()
+    if purpose == "test" and index["part"].nunique() > 1:
+        raise DataError(
+            f"{reader.path} has splits of its own. Give it as --data, or give --test only its "
+            "test examples."
+        )
     return index.assign(part=purpose) if purpose in ("test", "source") else index
 
 

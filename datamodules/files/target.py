@@ -3,12 +3,14 @@
 import re
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
 
 from lit_pretrain.errors import DataError
 from lit_pretrain.inputs import Reader, Table, labels
+from lit_pretrain.inputs.ranges import is_blurred
 from lit_pretrain.inputs.reader import Case
 from lit_pretrain.layers.input_format import LabelType
 
@@ -34,12 +36,19 @@ def read_target(labelled: pd.DataFrame, main: Reader) -> Target:
     known, name = labelled["part"] != "test", main.label if isinstance(main, Table) else "label"
     is_open = task == "auto" and not main.has_class_labels
     if task == "regression" or (is_open and _is_quantity(values[known], name, main)):
-        if values.isna().any():
+        if (is_faulty := ~(values.abs() <= np.finfo(np.float32).max)).any():
             raise DataError(
-                f"{name} is a quantity, but one of its values is {words[values.isna()].iloc[0]!r}. "
+                f"{name} is a quantity, but one of its values is {words[is_faulty].iloc[0]!r}. "
                 "Mend or empty that cell."
             )
+        if is_blurred(values.to_numpy()):
+            raise DataError(
+                f"The values of {name} differ only past their seventh digit, which isn't kept. "
+                f"Subtract a constant from them, such as {values.min():.0f}."
+            )
         return Target([name], torch.tensor(values.to_numpy(), dtype=torch.float32), True, "float")
+    if np.isinf(values).any():
+        raise DataError(f"{name} holds an infinity. Mend it, or make it NaN for unlabelled.")
     words = _in_one_case(words, main.options.case)
     classes = sorted(words[known].unique(), key=_natural_order)
     if unknown := set(words) - set(classes):

@@ -15,10 +15,15 @@ from lit_pretrain.datamodules.cache import cached
 from lit_pretrain.datamodules.examples import Examples
 from lit_pretrain.datamodules.files import copies, drift
 from lit_pretrain.datamodules.files.copies import Ids
+from lit_pretrain.errors import DataError
 from lit_pretrain.inputs import Options
-from lit_pretrain.inputs.reader import OFF, STORED_ORDER, Times, counted
+from lit_pretrain.inputs.reader import OFF, STORED_ORDER, Times
 from lit_pretrain.inputs.tables.dates import are_in_order
 from lit_pretrain.layers.input_format import InputFormat
+from lit_pretrain.wording import counted
+
+# Fewer, such as three years, are more like a category, and can't be cut into folds.
+FEWEST_TIMES = 10
 
 
 @dataclass(frozen=True)
@@ -100,8 +105,8 @@ class Ties:
         rows = self._rows[is_pool]
         for name, every in self._times.items() if options.time != STORED_ORDER else ():
             times = pd.Series(every[rows]).ffill().bfill().to_numpy()
-            is_plain = are_in_order(times) and not self.grouped_by and len(np.unique(times)) > 1
-            if options.time or is_plain or self._drifts(times, is_pool):
+            is_plain = are_in_order(times) and len(np.unique(times)) >= FEWEST_TIMES
+            if options.time or (is_plain and not self.grouped_by) or self._drifts(times, is_pool):
                 return self._timeline(name, times, is_pool)
         times, labels = rows.astype(float), self._labelled.labels.numpy()[is_pool]
         if not (options.time or self._drifts(times, is_pool)):
@@ -138,10 +143,19 @@ class Ties:
         return [flag for flag, applies in flags.items() if applies]
 
     def _drifts(self, times: Times, is_pool: NDArray[np.bool_]) -> bool:
-        """The members of a unit are alike anyway, so its first stands for it."""
+        """The members of a unit are alike anyway, so the first of each run stands for it."""
         places = np.flatnonzero(is_pool)[times.argsort(kind="stable")]
-        firsts = places[np.sort(np.unique(self.units[places], return_index=True)[1])]
-        return drift.drifts(self._labelled[torch.from_numpy(firsts)], self._format)
+        units = self.units[places]
+        firsts = places[np.diff(units, prepend=-1) != 0]
+        if not drift.drifts(self._labelled[torch.from_numpy(firsts)], self._format):
+            return False
+        if self.grouped_by and len(firsts) > 2 * len(np.unique(units)):
+            raise DataError(
+                "Neighbours in time are alike, but belong to different groups by "
+                f"{' and '.join(self.grouped_by)}, so no split keeps both apart. To split in "
+                "blocks of time, add --group none. To split by group, add --time none."
+            )
+        return True
 
     def _timeline(self, source: str, times: Times, is_pool: NDArray[np.bool_]) -> Timeline:
         starts = pd.Series(np.nan_to_num(times)).groupby(self.units[is_pool]).transform("min")

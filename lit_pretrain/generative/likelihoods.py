@@ -18,7 +18,7 @@ from lit_pretrain.generative.annealing import Estimate, Path
 from lit_pretrain.generative.stack import Array, bottom_rbm, checked, zeros
 from lit_pretrain.layers import RBM, Network
 from lit_pretrain.layers.batches import examples_at_once
-from lit_pretrain.layers.units import SLACK
+from lit_pretrain.layers.rbm.units import SLACK
 from lit_pretrain.noise import Noise
 
 CHAINS, TEMPERATURES = 100, 10_000

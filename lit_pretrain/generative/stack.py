@@ -8,7 +8,7 @@ from torch import Tensor
 
 from lit_pretrain.errors import DataError, require
 from lit_pretrain.layers import RBM, Network
-from lit_pretrain.layers.units import LARGEST_SCALE
+from lit_pretrain.layers.rbm.units import LARGEST_SCALE
 
 Array = Tensor | np.ndarray
 
@@ -25,12 +25,14 @@ def rbms(network: Network, top: str | None = None) -> list[RBM]:
     require(top in (None, *names), f"No layer is named {top}. The network has {', '.join(names)}.")
     names = names if top is None else names[: names.index(top) + 1]
     for name in names:
+        layer = network.layers[name]
+        require(isinstance(layer, RBM), f"Layer {name} is no RBM, so it is no model of its input.")
         require(
-            network.layers[name].visible_bias.any(),
+            isinstance(layer, RBM) and layer.visible_bias.any(),
             f"Layer {name} wasn't trained as an RBM, so it is no model of its input: its visible "
             "biases are all zero, as marginalised denoising leaves them.",
         )
-    return [network.layers[name] for name in names]
+    return [layer for name in names if isinstance(layer := network.layers[name], RBM)]
 
 
 def bottom_name(network: Network) -> str | None:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from lit_pretrain.errors import DataError
 from lit_pretrain.inputs import limits
-from lit_pretrain.inputs.reader import listed
+from lit_pretrain.wording import listed
 
 Named = dict[str, NDArray[Any]]
 
@@ -33,7 +33,10 @@ def load(path: Path) -> Named:
             limits.check_unpacked(path, sum(info.file_size for info in content.zip.infolist()))
             return {key: np.asarray(array) for key, array in content.items()}
     except (MemoryError, OverflowError):
-        raise DataError(f"{path} is damaged, or larger than memory. Save it as .npy.") from None
+        raise DataError(
+            f"{path} claims to hold an array that is larger than memory. If it really does, save "
+            "it as a .npy file, which is mapped from disk."
+        ) from None
     except (OSError, ValueError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
         raise DataError(f"{path} can't be read as plain arrays: {error}") from None
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
@@ -16,9 +17,11 @@ from lit_pretrain.errors import DataError
 from lit_pretrain.inputs import archives, axes, labels, pixels
 from lit_pretrain.inputs.archives import LABEL_KEYS, PARTS, Named
 from lit_pretrain.inputs.ranges import RangeCheck, span_of
-from lit_pretrain.inputs.reader import Options, Reader, Rows, Times, index_of, listed
+from lit_pretrain.inputs.reader import Options, Reader, Rows, Times, index_of
+from lit_pretrain.inputs.tables.dates import read_dates
 from lit_pretrain.layers.input_format import ArrayLayout, InputFormat
 from lit_pretrain.layers.part import format_shape
+from lit_pretrain.wording import listed
 
 VALUES_AT_ONCE = 2**22
 
@@ -48,13 +51,19 @@ class Arrays(Reader):
         return pd.concat(map(self._index_of, self._inputs), ignore_index=True)
 
     def groups(self, name: str) -> NDArray[Any] | None:
-        values = self._joined(name)
-        return None if values is None else np.where(pd.isna(values), "", _as_text(values))
+        if (values := self._joined(name)) is None:
+            return None
+        return np.where(pd.isna(values), "", list(map(labels.plain, _as_text(values))))
 
     def times(self, own: InputFormat) -> Iterator[tuple[str, Times]]:
-        if (name := self.options.named_time) and (values := self._joined(name)) is not None:
-            ranks = pd.Series(values).rank(method="dense")
-            yield name, ranks.to_numpy(float)
+        if not (name := self.options.named_time) or (values := self._joined(name)) is None:
+            return
+        if (known := pd.Series(values).infer_objects()).dtype.kind in "uifMm":
+            yield name, known.rank(method="dense").to_numpy(float)
+            return
+        words = np.where(pd.isna(values), "", _as_text(values))
+        if (dates := read_dates(pa.chunked_array([words]))) is not None:
+            yield name, dates
 
     def _joined(self, name: str) -> NDArray[Any] | None:
         """A value for each example, from a key or a file. A part that lacks the key has None."""
@@ -66,8 +75,7 @@ class Arrays(Reader):
         )
 
     def propose(self, labelled: Rows, unlabelled: Rows) -> InputFormat:
-        arrays = [array for part, array in self._inputs.items() if PARTS[part] != "test"]
-        arrays = arrays or list(self._inputs.values())
+        arrays = list(self._inputs.values())[:1]  # Any other must be on the first's scale.
         example, has_floats = arrays[0].shape[1:], arrays[0].dtype.kind == "f"
         lows, highs = np.concatenate([_bounds(batch) for batch in self._batches(arrays)]).T
         if len(example) not in (2, 3):
@@ -92,12 +100,20 @@ class Arrays(Reader):
         )
 
     def read(self, wanted: InputFormat) -> Iterator[Tensor]:
-        check = RangeCheck(self, wanted, wanted.array.white if wanted.array else 1)
+        for place, array in enumerate(self._examples(wanted)):
+            yield from self._read(array, wanted, list(self._keys.values())[place] if place else "")
+
+    def _read(self, array: NDArray[Any], wanted: InputFormat, key: str) -> Iterator[Tensor]:
+        check = RangeCheck(self, wanted, wanted.array.white if wanted.array else 1, key)
         scales: set[float] = set()
-        for batch in self._batches(self._examples(wanted)):
+        layout = wanted.array
+        if wanted.are_pixels and _is_undeclared_binary(array, layout):
+            self.note(f"{self.path.name} holds only 0 and 1, which were taken for black and white.")
+            layout = ArrayLayout((), has_floats=False)
+        for batch in self._batches([array]):
             values = np.array(batch, dtype=np.float32, order="C")
             if wanted.are_pixels:
-                whites = _whites(batch, wanted.array)
+                whites = _whites(batch, layout)
                 scales.update(whites[batch.reshape(len(batch), -1).any(1)].tolist())
                 values /= whites.reshape(-1, *[1] * (batch.ndim - 1))
             check.add(_bounds(values))
@@ -189,6 +205,12 @@ class Arrays(Reader):
 
 def is_file(name: str) -> bool:
     return name.lower().endswith(".npy")
+
+
+def _is_undeclared_binary(array: NDArray[Any], layout: ArrayLayout | None) -> bool:
+    """Whether it has integers that end at 1, for a model that has settled no white for integers."""
+    is_open = layout is None or (layout.has_floats and layout.white == 1)
+    return is_open and array.dtype.kind in "ui" and bool(array.max() == 1)
 
 
 def _whites(batch: NDArray[Any], layout: ArrayLayout | None) -> NDArray[np.float32]:

@@ -41,13 +41,14 @@ def as_examples(array: NDArray[Any], wanted: InputFormat, path: Path, options: O
 
     Images may have another size than the model's, where that size wasn't settled by an array.
     """
-    for batch in (array, array[None]):  # It may be a single example.
+    is_one_colour_image = array.ndim == 3 and len(array) == wanted.shape[0] == 3
+    for batch in (array[None], array) if is_one_colour_image else (array, array[None]):
         if (view := _in_settled_shape(batch, wanted)) is not None:
             return view
     is_settled = wanted.array is not None and options.purpose == "answers"
     if len(wanted.shape) == 3 and wanted.are_pixels and not is_settled:
-        is_one = array.ndim == 2 or (array.ndim == 3 and array.shape[2] == 3)
-        is_one |= array.ndim == 3 and len(array) == wanted.shape[0] == 3
+        ends_in_colours = array.ndim == 3 and array.shape[2] == 3 and not is_long(wanted.shape)
+        is_one = array.ndim == 2 or ends_in_colours or is_one_colour_image
         array = array[None] if is_one and array.shape[1:] != wanted.shape[1:] else array
         if array.ndim == 3 and array.shape[1] > 1:
             return array[:, None]

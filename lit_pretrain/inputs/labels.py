@@ -9,8 +9,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from lit_pretrain.errors import DataError
-from lit_pretrain.inputs.reader import Task, counted, listed
+from lit_pretrain.inputs.reader import LabelKind
 from lit_pretrain.layers.input_format import LabelType
+from lit_pretrain.wording import counted, listed
 
 # Spelled exactly so: Na is sodium, and a defect of None or a test result of - may be a class.
 NO_VALUE = frozenset({
@@ -31,7 +32,7 @@ def plain(word: str) -> str:
 
 
 def settle(
-    words: pd.Series, values: pd.Series, marks: Sequence[str] | None, task: Task = "auto"
+    words: pd.Series, values: pd.Series, marks: Sequence[str] | None, task: LabelKind = "auto"
 ) -> tuple[pd.Series, str | None]:
     """The labels in one spelling, with empty text for none, and a note if marks were found.
 
@@ -53,7 +54,7 @@ def settle(
     return words.mask(is_mark, ""), note if is_mark.any() else None
 
 
-def _minus_one_is_a_mark(words: pd.Series, values: pd.Series, task: Task) -> bool:
+def _minus_one_is_a_mark(words: pd.Series, values: pd.Series, task: LabelKind) -> bool:
     """As in scikit-learn, unless it is one of the classes −1 and 1, or lies on a longer scale."""
     names = set(words.unique()) - NO_VALUE
     if (

@@ -95,7 +95,7 @@ def _column(values: Any, name: str, data: Any) -> pd.Series:
     if isinstance(data, pd.DataFrame) and isinstance(values, pd.Series | pd.DataFrame):
         is_reordered = not data.index.equals(values.index) and data.index.isin(values.index).all()
         require(
-            not is_reordered or isinstance(values.index, pd.RangeIndex),
+            not is_reordered,
             f"{name} has the data's index in another order. Give {name}.loc[data.index] to match "
             f"them by index, or {name}.to_numpy() to match them by position.",
         )
@@ -268,4 +268,4 @@ def _example(dataset: Any, item: Any) -> tuple[Any, Any]:
     label: Any = target.item()
     names: Sequence[str] = getattr(dataset, "classes", ())
     is_named = getattr(dataset, "target_transform", None) is None
-    return inputs, names[label] if is_named and label in range(len(names)) else label
+    return inputs, names[int(label)] if is_named and label in range(len(names)) else label

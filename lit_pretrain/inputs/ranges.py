@@ -19,6 +19,7 @@ TIMES_SMALLER = 10
 # Resampling may take a pixel a little past black or white.
 OVERSHOOT = 0.5
 FLATTEST_LEFT_OUT = 0.05
+MOST_BLUR = 0.01
 
 
 def span_of(lows: Values, highs: Values) -> Span:
@@ -27,15 +28,21 @@ def span_of(lows: Values, highs: Values) -> Span:
     return Span(float(lows.min()), float(highs.max()), float(narrowest))
 
 
+def is_blurred(values: Values) -> bool:
+    """Whether single precision loses their differences, as it does beside a large offset."""
+    return bool(np.abs(values.astype(np.float32) - values).max() > MOST_BLUR * values.std() > 0)
+
+
 def are_outside(lows: Values, highs: Values, span: Span) -> NDArray[np.bool_]:
     width = span.high - span.low
     is_small = (highs > 0) & (highs < span.low / TIMES_SMALLER)
     return np.asarray((lows < span.low - width) | (highs > span.high + width) | is_small)
 
 
-def complain(reader: Reader, complaint: str, is_general: bool) -> None:
+def complain(reader: Reader, complaint: str, is_general: bool, is_further: bool = False) -> None:
     """A note, unless a model would be trained or tested on two scales at once."""
-    if is_general and reader.options.purpose in ("test", "unlabeled"):
+    purpose = reader.options.purpose
+    if is_general and (purpose in ("test", "unlabeled") or (is_further and purpose == "data")):
         raise DataError(f"{complaint} Bring both to one scale.")
     reader.note(f"{complaint} Check that both have one scale.")
 
@@ -46,11 +53,13 @@ class RangeCheck:
 
     Attributes:
         white: What the values were divided by, so that messages have the user's own numbers.
+        key: The name of the array, if it isn't the first of its file.
     """
 
     reader: Reader
     wanted: InputFormat
     white: float = 1
+    key: str = ""
     count: int = 0
     outside: int = 0
     flat: int = 0
@@ -72,7 +81,8 @@ class RangeCheck:
             self.burnt_out += int((excess > OVERSHOOT).sum())
 
     def finish(self) -> None:
-        spans = f"{self.reader.path} spans {self._range(self.low, self.high)}"
+        subject = f"{self.key} in {self.reader.path}" if self.key else self.reader.path
+        spans = f"{subject} spans {self._range(self.low, self.high)}"
         if 2 * self.burnt_out > self.count > 1:
             raise DataError(
                 f"{spans}, but the model's input is pixels from {self._range(0, 1)}. Rescale it."
@@ -89,7 +99,7 @@ class RangeCheck:
                 f"{spans}, where the training data spans {self._range(span.low, span.high)}: "
                 f"{unlike:,} of its {self.count:,} examples have a range unlike training's."
             )
-            complain(self.reader, complaint, is_general=2 * unlike > self.count)
+            complain(self.reader, complaint, 2 * unlike > self.count, bool(self.key))
 
     def _range(self, low: float, high: float) -> str:
         return f"{low * self.white:.5g} to {high * self.white:.5g}"

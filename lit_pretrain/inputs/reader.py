@@ -1,7 +1,7 @@
 """What every kind of input supplies."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -16,7 +16,7 @@ from lit_pretrain.layers.input_format import InputFormat, LabelType, Mark
 Rows = NDArray[np.intp]
 Times = NDArray[np.float64]
 """Numbers that rise with time, with NaN where an example has none."""
-Task = Literal["auto", "classes", "regression"]
+LabelKind = Literal["auto", "classes", "regression"]
 Case = Literal["auto", "keep", "ignore"]
 Purpose = Literal["data", "test", "unlabeled", "source", "answers"]
 
@@ -26,7 +26,6 @@ OFF = "none"
 STORED_ORDER = "order"
 # The longer side of the working size: for images that are small to begin with, and for photos.
 SMALL_SIDE, PHOTO_SIDE, PHOTOS_FROM = 48, 128, 192
-MOST_LISTED = 12
 
 
 @dataclass(frozen=True)
@@ -47,7 +46,7 @@ class Options:
     roles: dict[str, Literal["number", "category"]] = field(default_factory=dict)
     case: Case = "auto"
     missing_labels: list[str] | None = None
-    task: Task = "auto"
+    task: LabelKind = "auto"
     decimal: Mark | None = None
     encoding: str | None = None
     image_size: int | tuple[int, int] | None = None
@@ -155,14 +154,3 @@ def index_of(count: int, label: Any = "", value: Any = np.nan, part: Any = "") -
 def evenly(rows: Rows, most: int) -> Rows:
     """At most so many of them, from the first to the last."""
     return rows[np.linspace(0, len(rows) - 1, min(most, len(rows))).round().astype(np.intp)]
-
-
-def listed(names: Sequence[str], most: int = MOST_LISTED) -> str:
-    """For a message, which a table of thousands of columns mustn't flood."""
-    if len(names) <= most:
-        return ", ".join(names)
-    return f"{', '.join(names[: most - 2])}, … {names[-1]} ({len(names):,} in all)"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"

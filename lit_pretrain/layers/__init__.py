@@ -1,21 +1,23 @@
-"""What a network is: units, layers, preprocessing and the whole. Plain PyTorch."""
+"""What a network is: its layers, its preprocessing and the whole. Plain PyTorch."""
 
-from lit_pretrain.layers.convolutional import Convolutional
-from lit_pretrain.layers.dense import Dense
 from lit_pretrain.layers.initialisation import Init
+from lit_pretrain.layers.layer import Gradients, Layer
+from lit_pretrain.layers.module_layer import ModuleLayer
 from lit_pretrain.layers.network import Network
-from lit_pretrain.layers.patch_preprocessing import PatchContrastNormalisation, PatchWhitening
-from lit_pretrain.layers.preprocessing import (
+from lit_pretrain.layers.preprocessing.patches import PatchContrastNormalisation, PatchWhitening
+from lit_pretrain.layers.preprocessing.steps import (
     Binarisation,
     ContrastNormalisation,
     Preprocessing,
     Standardisation,
     ZCAWhitening,
 )
-from lit_pretrain.layers.probabilistic_pooling import ProbabilisticMaxPooling
-from lit_pretrain.layers.rbm import RBM, Gradients
-from lit_pretrain.layers.table_encoding import TableEncoding
-from lit_pretrain.layers.units import Bernoulli, Gaussian, NoisyReLU, Units
+from lit_pretrain.layers.preprocessing.table_encoding import TableEncoding
+from lit_pretrain.layers.rbm.convolutional import Convolutional
+from lit_pretrain.layers.rbm.dense import Dense
+from lit_pretrain.layers.rbm.probabilistic_pooling import ProbabilisticMaxPooling
+from lit_pretrain.layers.rbm.rbm import RBM
+from lit_pretrain.layers.rbm.units import Bernoulli, Gaussian, NoisyReLU, Units
 
 __all__ = [
     "RBM",
@@ -27,6 +29,8 @@ __all__ = [
     "Gaussian",
     "Gradients",
     "Init",
+    "Layer",
+    "ModuleLayer",
     "Network",
     "NoisyReLU",
     "PatchContrastNormalisation",

@@ -1,5 +1,6 @@
-"""Batch normalisation, which fine-tuning may put between a layer's weights and its bias."""
+"""Batch normalisation, ours and torch's, with statistics from all processes."""
 
+from functools import partial
 from typing import Any
 
 import torch
@@ -11,10 +12,11 @@ from lit_pretrain.layers.convolution.layout import lies_by_position, swap
 from lit_pretrain.layers.precision import widest
 
 MOMENTUM, EPSILON = 0.1, 1e-5
+TORCH_BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d)
 
 
 class BatchNorm(nn.Module):
-    """Uses the batch's statistics in a training step only, so that a look never changes it."""
+    """What fine-tuning may put between an RBM's weights and its bias."""
 
     mean: Tensor
     variance: Tensor
@@ -33,25 +35,52 @@ class BatchNorm(nn.Module):
         # A short last batch may hold one value for each unit, which has no variance.
         learning = self.training and torch.is_grad_enabled() and sums.numel() > len(bias)
         if self.across_ranks and self.training and torch.is_grad_enabled():
-            return self._with_all_ranks(sums, bias)
+            return _with_all_ranks(
+                sums, self.mean, self.variance, self.gain, bias, MOMENTUM, EPSILON
+            )
         return F.batch_norm(
             sums, self.mean, self.variance, self.gain, bias, learning, MOMENTUM, EPSILON
         )
 
-    def _with_all_ranks(self, sums: Tensor, bias: Tensor) -> Tensor:
-        """torch's SyncBatchNorm runs on GPUs only."""
-        values = sums.movedim(1, -1).to(bias.dtype)
-        rows = values.flatten(0, -2)
-        variance, mean = map(widest, torch.var_mean(rows, 0, correction=0))
-        own = len(rows) * torch.stack([torch.ones_like(mean), mean, variance + mean.square()])
-        count, total, squares = _SumOfRanks.apply(own)
-        mean = total / count
-        mean, variance = mean.to(bias.dtype), (squares / count - mean.square()).to(bias.dtype)
-        with torch.no_grad():
-            self.mean.lerp_(mean, MOMENTUM)
-            self.variance.lerp_(variance * (count / (count - 1)).to(bias.dtype), MOMENTUM)
-        normalised: Tensor = (values - mean) * (self.gain * (variance + EPSILON).rsqrt()) + bias
-        return normalised.movedim(-1, 1)
+
+def share_statistics(norm: Any, across_ranks: bool) -> None:
+    """Switch one of torch's batch normalisations. Its SyncBatchNorm runs on GPUs only."""
+    vars(norm).pop("forward", None)
+    is_plain = type(norm) in TORCH_BATCH_NORMS and norm.affine and norm.track_running_stats
+    if across_ranks and is_plain and norm.momentum is not None:
+        norm.forward = partial(_shared_forward, norm)
+
+
+def _shared_forward(norm: Any, sums: Tensor) -> Tensor:
+    if not norm.training:
+        outputs: Tensor = type(norm).forward(norm, sums)
+        return outputs
+    norm.num_batches_tracked += 1
+    running = norm.running_mean, norm.running_var
+    return _with_all_ranks(sums, *running, norm.weight, norm.bias, norm.momentum, norm.eps)
+
+
+def _with_all_ranks(
+    sums: Tensor,
+    running_mean: Tensor,
+    running_variance: Tensor,
+    gain: Tensor,
+    bias: Tensor,
+    momentum: float,
+    epsilon: float,
+) -> Tensor:
+    values = sums.movedim(1, -1).to(bias.dtype)
+    rows = values.flatten(0, -2)
+    variance, mean = map(widest, torch.var_mean(rows, 0, correction=0))
+    own = len(rows) * torch.stack([torch.ones_like(mean), mean, variance + mean.square()])
+    count, total, squares = _SumOfRanks.apply(own)
+    mean = total / count
+    mean, variance = mean.to(bias.dtype), (squares / count - mean.square()).to(bias.dtype)
+    with torch.no_grad():
+        running_mean.lerp_(mean, momentum)
+        running_variance.lerp_(variance * (count / (count - 1)).to(bias.dtype), momentum)
+    normalised: Tensor = (values - mean) * (gain * (variance + epsilon).rsqrt()) + bias
+    return normalised.movedim(-1, 1)
 
 
 class _SumOfRanks(Function):
@@ -63,12 +92,3 @@ class _SumOfRanks(Function):
     @staticmethod
     def backward(ctx: Any, own: Tensor) -> Tensor:
         return _SumOfRanks.forward(ctx, own)
-
-
-def learned_tensors(module: nn.Module) -> dict[str, Tensor]:
-    """All that a training step changes: the parameters, and batch normalisation's statistics."""
-    tensors: dict[str, Tensor] = dict(module.named_parameters())
-    for name, part in module.named_modules():
-        if isinstance(part, BatchNorm):
-            tensors.update(part.named_buffers(name))
-    return tensors

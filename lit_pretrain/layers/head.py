@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor, nn
 
-from lit_pretrain.layers.dense import affine
+from lit_pretrain.layers.affine import affine
 from lit_pretrain.layers.initialisation import Init
 from lit_pretrain.layers.part import Shape
 from lit_pretrain.noise import Noise
@@ -13,6 +13,8 @@ from lit_pretrain.noise import Noise
 
 class Head(nn.Module):
     """Features to logits: (batch, *input_shape) → (batch, outputs)."""
+
+    takes_replicas = True
 
     def __init__(self, input_shape: Shape, outputs: int) -> None:
         super().__init__()

@@ -2,19 +2,19 @@
 
 import copy
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
 import torch
 from torch import Tensor, nn
 
-from lit_pretrain.errors import ConfigError, DataError, require
+from lit_pretrain.errors import DataError, about, require
 from lit_pretrain.layers.head import Head, RegressionHead
 from lit_pretrain.layers.initialisation import Init
 from lit_pretrain.layers.input_format import InputFormat
+from lit_pretrain.layers.layer import Layer
 from lit_pretrain.layers.part import Description, Shape, format_shape
-from lit_pretrain.layers.preprocessing import Preprocessing, Standardisation
-from lit_pretrain.layers.rbm import RBM
-from lit_pretrain.layers.table_encoding import TableEncoding
+from lit_pretrain.layers.preprocessing.steps import Preprocessing, Standardisation
+from lit_pretrain.layers.preprocessing.table_encoding import TableEncoding
 from lit_pretrain.noise import Noise
 
 # Noise or resampling may take a pixel past 1, but only a missing division takes it past this.
@@ -28,7 +28,7 @@ class Network(nn.Module):
     """Raw input → preprocessing → layers → features → head → logits.
 
     The layers and the preprocessing that it is given are patterns: it builds its own from their
-    settings, with weights of zero.
+    settings, whose weights are yet to be initialised.
 
     Attributes:
         classes: The name of each logit. Empty without a head, when the output is the features.
@@ -42,11 +42,11 @@ class Network(nn.Module):
     def __init__(
         self,
         input_shape: Sequence[int],
-        layers: Mapping[str, RBM],
+        layers: Mapping[str, Layer],
         preprocessing: Sequence[Preprocessing] = (),
     ) -> None:
         super().__init__()
-        self.layers: dict[str, RBM] = {}
+        self.layers: dict[str, Layer] = {}
         self.stack = nn.ModuleDict()
         self.feature_scaling: Standardisation | None = None
         self.head: Head | None = None
@@ -65,7 +65,7 @@ class Network(nn.Module):
 
     @classmethod
     def for_format(
-        cls, input_format: InputFormat, layers: Mapping[str, RBM], steps: Sequence[Preprocessing]
+        cls, input_format: InputFormat, layers: Mapping[str, Layer], steps: Sequence[Preprocessing]
     ) -> "Network":
         """A network that knows what its input stands for, and first encodes it if it is a table."""
         encoding = [TableEncoding.of(input_format)] if input_format.values == "table" else []
@@ -76,6 +76,11 @@ class Network(nn.Module):
     @property
     def preprocessing_steps(self) -> list[Preprocessing]:
         return [step for step in self.preprocessing if isinstance(step, Preprocessing)]
+
+    def shape_for(self, after_preprocessing: bool) -> Shape:
+        """Of an example, before or after the preprocessing."""
+        steps = self.preprocessing_steps
+        return steps[-1].output_shape if steps and after_preprocessing else self.input_shape
 
     @property
     def regression(self) -> bool:
@@ -117,7 +122,10 @@ class Network(nn.Module):
 
     def input_to(self, name: str | None, inputs: Tensor) -> Tensor:
         """What raw input has become when it reaches the named layer, or the top of the stack."""
-        state = self.preprocess(inputs)
+        return self.ascend(name, self.preprocess(inputs))
+
+    def ascend(self, name: str | None, state: Tensor) -> Tensor:
+        """The same from input that has been preprocessed."""
         for below, layer in self.layers.items():
             if below == name:
                 break
@@ -141,7 +149,7 @@ class Network(nn.Module):
     ) -> Head:
         """Give the stack a new head, whose weights are zero."""
         for layer in self.layers.values():
-            layer.fold()
+            layer.make_feed_forward()
         self.classes, self.class_offsets = list(classes), []
         shape = self.feature_shape
         self.head = RegressionHead(shape) if regression else Head(shape, len(classes))
@@ -150,17 +158,34 @@ class Network(nn.Module):
             self.feature_scaling.build(self.feature_shape)
         return self.head
 
-    def part(self, name: str) -> RBM | Head:
-        """A layer, or the `head`."""
-        parts: dict[str, RBM | Head] = {**self.layers, **({"head": self.head} if self.head else {})}
-        require(name in parts, f"No layer is named {name}. The network has {', '.join(parts)}.")
-        return parts[name]
+    def part(self, name: str) -> nn.Module:
+        """A layer, the `head`, or a layer's own part by its dotted name."""
+        outer, _, inner = name.partition(".")
+        parts: dict[str, nn.Module] = {**self.layers, **({"head": self.head} if self.head else {})}
+        is_known = name in parts or (inner and outer in self.layers)
+        require(is_known, f"No layer is named {name}. The network has {', '.join(parts)}.")
+        with about(f"Layer {outer}"):
+            return self.layers[outer].part(inner) if inner else parts[name]
 
     def reinitialise(self, names: Iterable[str], init: Init, noise: Noise) -> None:
-        """Give the named layers (or `head`) fresh weights."""
+        """Give the named layers or parts, or the `head`, fresh weights."""
         for name in names:
-            self.part(name).reset(init, noise.fork(name))
-            self.untrained |= {name} & self.layers.keys()
+            part, (outer, _, inner) = self.part(name), name.partition(".")
+            if inner:
+                self.layers[outer].reset_part(inner, init, noise.fork(name))
+            elif isinstance(part, Layer | Head):
+                part.reset(init, noise.fork(name))
+            self.untrained |= {outer} & self.layers.keys()
+
+    def reads_input_through(self, name: str) -> bool:
+        """Whether the named layer or part holds the weights that meet the input."""
+        outer, _, inner = name.partition(".")
+        is_bottom = outer == next(iter(self.layers), None)
+        return is_bottom and (not inner or self.layers[outer].reads_input_through(inner))
+
+    def decayed_weights(self) -> list[nn.Parameter]:
+        weights = [weight for layer in self.layers.values() for weight in layer.decayed_weights()]
+        return weights if self.head is None else [*weights, self.head.weight]
 
     def with_preprocessing(self, preprocessing: nn.Sequential) -> "Network":
         """A view of the same layers and head, behind other preprocessing."""
@@ -168,24 +193,17 @@ class Network(nn.Module):
         view._modules = self._modules | {"preprocessing": preprocessing}
         return view
 
-    def with_new_bottom(self, input_format: InputFormat) -> "Network":
-        """A stack for other input, which keeps all layers but the lowest."""
+    def with_new_bottom(self, input_format: InputFormat, replaced: Collection[str]) -> "Network":
+        """A stack for other input. Of the lowest layer it keeps only what isn't replaced."""
         steps = [step for step in self.preprocessing_steps if not isinstance(step, TableEncoding)]
         resized = Network.for_format(input_format, self.layers, steps)
         resized.to(next(self.parameters()).dtype)
-        bottom, *upper = self.layers
-        for name in upper:
-            old, new = self.layers[name], resized.layers[name]
-            require(
-                new.weight.shape == old.weight.shape,
-                f"Layer {name} was pretrained on input of {format_shape(old.input_shape)}, but "
-                f"this data would give it {format_shape(new.input_shape)}. Resize the data.",
-            )
-            if old.folded:
-                new.fold()
-            if old.norm:
-                new.add_batch_norm()
-            new.load_state_dict(old.state_dict())
+        bottom = next(iter(self.layers))
+        parts = [name.partition(".")[2] for name in replaced if name.startswith(f"{bottom}.")]
+        for name, layer in resized.layers.items():
+            if name != bottom or bottom not in replaced:
+                with about(f"Layer {name}"):
+                    layer.copy_weights(self.layers[name], parts if name == bottom else ())
         resized.untrained = self.untrained | {bottom}
         return resized
 
@@ -199,7 +217,9 @@ class Network(nn.Module):
             "classes": self.classes,
             "class_offsets": self.class_offsets,
             "regression": self.regression,
-            "batch_norm": [name for name, layer in self.layers.items() if layer.norm],
+            "batch_norm": [
+                name for name, layer in self.layers.items() if layer.has_added_batch_norm
+            ],
             "scale_features": self.feature_scaling is not None,
         }
 
@@ -209,7 +229,7 @@ class Network(nn.Module):
         input_format = InputFormat.rebuild(description["input"])
         network = cls(
             input_format.shape,
-            {name: RBM.rebuild(layer) for name, layer in description["layers"].items()},
+            {name: Layer.rebuild(layer) for name, layer in description["layers"].items()},
             [Preprocessing.rebuild(step) for step in description["preprocessing"]],
         )
         network.input_format, network.untrained = input_format, set(description["untrained"])
@@ -223,16 +243,14 @@ class Network(nn.Module):
         network.load_state_dict({name: t.clone() for name, t in tensors.items()}, assign=True)
         return network
 
-    def _add_layer(self, name: str, layer: RBM, input_shape: Shape) -> Shape:
+    def _add_layer(self, name: str, layer: Layer, input_shape: Shape) -> Shape:
         require(
             re.fullmatch(r"\w[\w-]*", str(name))
             and name != "head"
             and not hasattr(self.stack, name),
             f"{name!r} can't name a layer. Use a name such as h1 or conv1.",
         )
-        try:
+        with about(f"Layer {name}"):
             layer.build(input_shape)
-        except ConfigError as error:
-            raise ConfigError(f"Layer {name}: {error}") from None
         self.layers[name] = self.stack[name] = layer
         return layer.output_shape

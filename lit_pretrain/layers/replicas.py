@@ -15,6 +15,11 @@ from torch import Tensor, nn
 M = TypeVar("M", bound=nn.Module)
 
 
+def takes_replicas(part: object) -> bool:
+    """Whether its own class says so. A subclass may add anything, and so must say it again."""
+    return "takes_replicas" in vars(type(part)) and bool(part.takes_replicas)  # type: ignore[attr-defined]
+
+
 def stack(modules: Sequence[M]) -> M:
     """One module that holds them all. A single module needs no replica axis, and is returned."""
     if len(modules) == 1:

@@ -1,14 +1,13 @@
 """The LightningModules: one for each kind of stage."""
 
-from lit_pretrain.modules.augmentation import Augmentation
 from lit_pretrain.modules.classifier import Classifier
 from lit_pretrain.modules.evaluator import Evaluator
 from lit_pretrain.modules.fine_tuner import FineTuner
 from lit_pretrain.modules.layer_plan import LayerPlan
 from lit_pretrain.modules.linear_probe import LinearProbe
-from lit_pretrain.modules.patches import Patches
 from lit_pretrain.modules.pretrainer import Pretrainer
-from lit_pretrain.modules.stage import Stage
+from lit_pretrain.modules.stage_module import StageModule
+from lit_pretrain.transforms import Augmentation, Patches
 
 __all__ = [
     "Augmentation",
@@ -19,5 +18,5 @@ __all__ = [
     "LinearProbe",
     "Patches",
     "Pretrainer",
-    "Stage",
+    "StageModule",
 ]

@@ -11,7 +11,7 @@ from scipy import optimize, special
 
 from lit_pretrain import metrics
 from lit_pretrain.datamodules import DataModule
-from lit_pretrain.datamodules.feed import Feed
+from lit_pretrain.datamodules.adapters import DataAdapter
 from lit_pretrain.layers import Network
 from lit_pretrain.layers.replicas import separate
 
@@ -21,9 +21,9 @@ MOST_OF_A_CLASS = 1000
 
 
 @torch.no_grad()
-def class_offsets(network: Network, feed: Feed) -> list[float]:
+def class_offsets(network: Network, adapter: DataAdapter) -> list[float]:
     """What to add to each class's score, or nothing if training kept the classes' shares."""
-    data = feed.data
+    data = adapter.data
     if network.regression or not isinstance(data, DataModule):
         return []
     count, train = len(network.classes), data.split("train")

@@ -1,34 +1,37 @@
 """Supervised training of a head, with or without the layers under it."""
 
 from abc import abstractmethod
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
 import torch
+from pytorch_lightning import Callback, LightningDataModule
 from pytorch_lightning.cli import LRSchedulerCallable, OptimizerCallable
 from torch import Tensor, nn
 from torch.nn import functional as F
-from torch.optim import AdamW, Optimizer
+from torch.optim import SGD, Adam, AdamW, Optimizer
 from torch.optim.lr_scheduler import LambdaLR, ReduceLROnPlateau
+from torchmetrics import Metric
 
-from lit_pretrain.datamodules.base import Split
-from lit_pretrain.datamodules.feed import Feed, unpack
+from lit_pretrain.datamodules.adapters import DataAdapter, unpack
 from lit_pretrain.errors import ConfigError, require
-from lit_pretrain.layers import RBM, Init, Network, Preprocessing
+from lit_pretrain.layers import Init, Layer, Network, Preprocessing
 from lit_pretrain.layers.head import RegressionHead
 from lit_pretrain.layers.initialisation import SMALL_NORMAL
 from lit_pretrain.layers.replicas import separate, stack
 from lit_pretrain.metrics import class_weights
-from lit_pretrain.modules import health, restarts
+from lit_pretrain.modules import health, torch_metrics
 from lit_pretrain.modules.class_shares import class_offsets
 from lit_pretrain.modules.optimisation import Schedule, add_decay, fuse, rate_factor
 from lit_pretrain.modules.scores import Scores, checked, judged
-from lit_pretrain.modules.stage import STEPS_BETWEEN_CHECKS, Stage
+from lit_pretrain.modules.stage_module import STEPS_BETWEEN_CHECKS, StageModule
 from lit_pretrain.noise import Noise
+from lit_pretrain.runtime import lightning_internals
 
 
-class Classifier(Stage):
+class Classifier(StageModule):
     """The base of `FineTuner` and `LinearProbe`, which differ in how much of the network is frozen.
 
     Args:
@@ -39,7 +42,8 @@ class Classifier(Stage):
         refit_preprocessing: Whether to fit that run's preprocessing to this data.
         statistics: The split that preprocessing is fitted on. By default the unlabelled one.
         split: The examples to train on: all the labels, or only the latest `increment`.
-        init: The weights of layers that aren't pretrained. By default, He's normal.
+        init: The weights of layers that aren't pretrained. By default He's normal, or a
+            `ModuleLayer`'s own.
         head_init: The weights of a new head. By default normal, with a deviation of 0.01.
         optimizer: Any torch optimiser. By default, AdamW.
         schedule: How the learning rate changes over the length of the run.
@@ -48,13 +52,16 @@ class Classifier(Stage):
         l1: Adds l1·|w| to the cost, for weights but not biases.
         l2: Adds l2·w²/2, likewise.
         label_smoothing: The share of each target that is spread over all classes.
+        metrics: Any of torchmetrics' classes, by name. Each is logged and saved as `val_NAME` and
+            `test_NAME`.
     """
 
+    supervised = True
     scale_features = False
 
     def __init__(
         self,
-        layers: dict[str, RBM] | None = None,
+        layers: dict[str, Layer] | None = None,
         preprocessing: list[Preprocessing] | None = None,
         pretrained: str | Path | None = None,
         refit_preprocessing: bool = False,
@@ -69,23 +76,26 @@ class Classifier(Stage):
         l1: float = 0.0,
         l2: float = 0.0,
         label_smoothing: float = 0.0,
+        metrics: dict[str, Metric] | None = None,
     ) -> None:
-        super().__init__(layers, preprocessing, pretrained, refit_preprocessing, split)
+        super().__init__(layers, preprocessing, pretrained, refit_preprocessing, split, statistics)
         require(min(l1, l2) >= 0, "l1 and l2 can't be negative.")
         require(0 <= label_smoothing < 1, "label_smoothing is a share, from 0 to below 1.")
         require(
             schedule == "constant" or not lr_scheduler, "Set schedule or lr_scheduler, not both."
         )
-        self.statistics, self.init, self.head_init = statistics, init, head_init
+        self.init, self.head_init = init, head_init
         # As the argument's default, AdamW would lend its weight decay to any other optimiser.
         self.make_optimizer, self.make_scheduler = optimizer or AdamW, lr_scheduler
         self.schedule, self.scheduler_interval = schedule, lr_scheduler_interval
         self.l1, self.l2, self.label_smoothing = l1, l2, label_smoothing
-        self.scores = Scores()
+        self.metrics = dict(metrics or {})  # In a plain dict, they stay out of the checkpoint.
+        torch_metrics.check_names(self.metrics)
+        self.scores = Scores(self.metrics)
         self._losses: list[Tensor] = []
 
     @abstractmethod
-    def frozen_part(self, network: Network, inputs: Tensor) -> Tensor:
+    def input_to_trained_part(self, network: Network, inputs: Tensor) -> Tensor:
         """What raw input has become when it reaches the part that is trained."""
 
     @abstractmethod
@@ -96,32 +106,38 @@ class Classifier(Stage):
     def training_logits(self, inputs: Tensor, noise: Noise) -> Tensor:
         """From a batch as the loader serves it, with whatever noise training adds."""
 
-    def fresh_weights(self, name: str) -> Init:
-        return self.init or Init()
+    def fresh_weights(self, name: str) -> Init | None:
+        return self.init
 
-    def statistics_split(self) -> Split:
-        return self.statistics
-
-    def adapt(self, network: Network, feed: Feed, noise: Noise) -> None:
-        regression, labels = feed.metric == "squared_error", feed.labels("train")
+    def adapt(self, network: Network, adapter: DataAdapter, noise: Noise) -> None:
+        regression, labels = adapter.metric == "squared_error", adapter.labels("train")
         if not regression:
-            checked(labels, len(feed.classes))
-        is_new = (network.classes, network.regression) != (feed.classes, regression)
+            checked(labels, len(adapter.classes))
+        is_new = (network.classes, network.regression) != (adapter.classes, regression)
         if is_new or (self.scale_features and network.feature_scaling is None):
-            head = network.add_head(feed.classes, self.scale_features, regression)
+            head = network.add_head(adapter.classes, self.scale_features, regression)
             network.reinitialise(["head"], self.head_init or SMALL_NORMAL, noise.fork("init"))
             if isinstance(head, RegressionHead):
                 head.fit(labels)
 
-    def prepare(self, data: Any) -> None:
-        super().prepare(data)
-        feed, self._class_weights = self.feeds[0], None
-        require(len(self.feeds) == 1 or feed.metric == "error", "Replicas need even classes.")
-        if feed.metric == "balanced_error":
-            self._class_weights = class_weights(feed.labels("train"), len(feed.classes))
+    def replica_obstacle(self, callbacks: Iterable[Callback] = ()) -> str | None:
+        """Replicas share one loss, one rate, and an optimiser that treats each weight alone."""
+        if self.adapters[0].metric != "error":
+            return "A quantity, or uneven classes,"
+        optimizer, scheduler = self._optimizer_of([nn.Parameter(torch.zeros(1))])
+        if scheduler is not None or type(optimizer) not in (SGD, Adam, AdamW):
+            return type(scheduler or optimizer).__name__
+        return super().replica_obstacle(callbacks)
+
+    def prepare(self, data: LightningDataModule | None, callbacks: Iterable[Callback] = ()) -> None:
+        super().prepare(data, callbacks)
+        adapter, self._class_weights = self.adapters[0], None
+        if adapter.metric == "balanced_error":
+            self._class_weights = class_weights(adapter.labels("train"), len(adapter.classes))
         # Before DDP wraps the module, since it waits for every gradient that it expects.
-        self.network.requires_grad_(False)
-        self.trained_part(self.network).requires_grad_()
+        self.network.requires_grad_().preprocessing.requires_grad_(False)
+        for part in self.frozen_parts():
+            part.requires_grad_(False)
 
     def loss(self, outputs: Tensor, labels: Tensor) -> Tensor:
         """The mean cost of a batch: (examples, outputs) and (examples,) → a number."""
@@ -137,7 +153,12 @@ class Classifier(Stage):
 
     def new_optimizer(self) -> tuple[Optimizer, Any]:
         """With its `lr_scheduler`, if there is one."""
-        parameters = list(self.trained_part(self.network).parameters())
+        every = self.trained_part(self.network).parameters()
+        parameters = [parameter for parameter in every if parameter.requires_grad]
+        require(parameters, "Every layer and the head are frozen, so nothing could be trained.")
+        return self._optimizer_of(parameters)
+
+    def _optimizer_of(self, parameters: list[nn.Parameter]) -> tuple[Optimizer, Any]:
         try:
             optimizer = fuse(self.make_optimizer(parameters))
             scheduler = self.make_scheduler(optimizer) if self.make_scheduler else None
@@ -165,9 +186,6 @@ class Classifier(Stage):
 
     def on_fit_start(self) -> None:
         super().on_fit_start()
-        for layer in self.network.layers.values():
-            if layer.norm is not None:
-                layer.norm.across_ranks = self.ranks.count > 1
         self.training_members, self._training_view = self.members, [self.network]
         if self.training_split == "increment":
             self._use_increments_statistics()
@@ -182,8 +200,8 @@ class Classifier(Stage):
         self.training_members = [
             m.with_preprocessing(separate(m.preprocessing)) for m in self.members
         ]
-        for view, feed in zip(self.training_members, self.feeds, strict=True):
-            view.fit_preprocessing(partial(feed.inputs, "increment"))
+        for view, adapter in zip(self.training_members, self.adapters, strict=True):
+            view.fit_preprocessing(partial(adapter.inputs, "increment"))
         own = stack([view.preprocessing for view in self.training_members])
         self._training_view = [self.network.with_preprocessing(own)]
 
@@ -196,7 +214,10 @@ class Classifier(Stage):
         self._saved_error = saved.get("val_error")
 
     def on_train_start(self) -> None:
-        scheduler, missed = self.lr_schedulers(), restarts.missed_plateau_step(self.trainer)
+        scheduler, missed = (
+            self.lr_schedulers(),
+            lightning_internals.missed_plateau_step(self.trainer),
+        )
         if missed and isinstance(scheduler, ReduceLROnPlateau) and self._saved_error is not None:
             scheduler.step(self._saved_error)
         super().on_train_start()
@@ -222,23 +243,23 @@ class Classifier(Stage):
 
     def on_before_optimizer_step(self, optimizer: Optimizer) -> None:
         if self.l1 or self.l2:
-            for name, parameter in self.network.named_parameters():
-                if name.endswith("weight"):
-                    add_decay(parameter, self.l1, self.l2)
+            for weight in self.network.decayed_weights():
+                add_decay(weight, self.l1, self.l2)
 
     def on_train_batch_end(self, outputs: Any, batch: Any, batch_idx: int) -> None:
-        restarts.after_step(self.trainer)
+        lightning_internals.end_restart(self.trainer)
         # Logging costs as much as a small step, so the loss is averaged between entries.
-        if self._losses and self.global_step % max(self.trainer.log_every_n_steps, 1) == 0:  # type: ignore[attr-defined]
+        every = lightning_internals.setting(self.trainer, "log_every_n_steps")
+        if self._losses and self.global_step % max(every, 1) == 0:
             self.log("train_loss", torch.stack(self._losses).mean(), prog_bar=True)
             self._losses.clear()
 
     def on_train_end(self) -> None:
         self.check_weights()
         self.inspect(self._death)
-        for index, (member, feed) in enumerate(zip(self.members, self.feeds, strict=True)):
+        for index, (member, adapter) in enumerate(zip(self.members, self.adapters, strict=True)):
             if index not in self.failures:
-                member.class_offsets = class_offsets(member, feed)
+                member.class_offsets = class_offsets(member, adapter)
 
     def validation_step(self, batch: Any, batch_idx: int) -> None:
         if self.scores.are_ours(self.trainer, batch_idx):
@@ -250,26 +271,26 @@ class Classifier(Stage):
         self.validation_step(batch, batch_idx)
 
     def on_validation_epoch_end(self) -> None:
-        self.scores.log(self, "val", self.feeds[0].metric)
+        self.scores.log(self, "val", self.adapters[0].metric)
 
     def on_test_epoch_end(self) -> None:
-        self.scores.log(self, "test", self.feeds[0].metric)
+        self.scores.log(self, "test", self.adapters[0].metric)
 
     def validation_batch(self, batch: Any, batch_idx: int) -> tuple[Tensor, Tensor]:
         inputs, labels = unpack(batch)
-        return self.frozen_part(self.network, inputs), labels
+        return self.input_to_trained_part(self.network, inputs), labels
 
     def check_weights(self) -> None:
         """Fail any replica that has diverged."""
         self.inspect(self._explosion)
 
-    def _explosion(self, network: Network, feed: Feed) -> str | None:
+    def _explosion(self, network: Network, adapter: DataAdapter) -> str | None:
         symptom = health.explosion(network)
         return symptom and (
             f"The network diverged by step {self.global_step}: {symptom}. "
             "Lower optimizer.lr, or standardise the input."
         )
 
-    def _death(self, network: Network, feed: Feed) -> str | None:
-        name = health.first_dead_layer(network, feed.sample("train"))
+    def _death(self, network: Network, adapter: DataAdapter) -> str | None:
+        name = health.first_dead_layer(network, adapter.sample("train"))
         return name and health.death_notice(name, "optimizer.lr")

@@ -1,28 +1,35 @@
 """Validation and test of a network."""
 
+from collections.abc import Mapping
 from typing import Any
 
+import torchmetrics
 from pytorch_lightning import LightningModule
 from torch import Tensor
 
-from lit_pretrain.datamodules.feed import unpack
+from lit_pretrain.datamodules.adapters import unpack
 from lit_pretrain.layers import Network
 from lit_pretrain.metrics import Metric
-from lit_pretrain.modules.health import reconstruction_error
 from lit_pretrain.modules.scores import Scores, judged
 
 
 class Evaluator(LightningModule):
-    """Scores a finished network: its error, or without a head each layer's reconstruction.
+    """Scores a finished network: its error and metrics or, without a head, its layers' measures.
 
     Args:
         network: What is scored.
         metric: What the error of a classifier is.
+        metrics: More of torchmetrics' classes, by name.
     """
 
-    def __init__(self, network: Network, metric: Metric = "error") -> None:
+    def __init__(
+        self,
+        network: Network,
+        metric: Metric = "error",
+        metrics: Mapping[str, torchmetrics.Metric] | None = None,
+    ) -> None:
         super().__init__()
-        self.network, self.scores = network, Scores()
+        self.network, self.scores = network, Scores(metrics or {}, with_usual=True)
         self.metric: Metric = "squared_error" if network.regression else metric
 
     def validation_step(self, batch: Any, batch_idx: int) -> None:
@@ -43,6 +50,7 @@ class Evaluator(LightningModule):
             return judged(self.network, self.network.head(self.network.features(inputs)), labels)
         scores, state = {}, self.network.preprocess(inputs)
         for name, layer in self.network.layers.items():
-            error = reconstruction_error(layer, state)
-            scores[f"reconstruction_error_{name}"], state = error.expand(len(inputs)), layer(state)
+            for measure, value in layer.measures(state).items():
+                scores[f"{measure}_{name}"] = value.expand(len(inputs))
+            state = layer(state)
         return scores

@@ -1,13 +1,15 @@
+from collections.abc import Iterator
 from typing import Any
 
 from torch import Tensor, nn
 
-from lit_pretrain.datamodules.feed import Feed
+from lit_pretrain.datamodules.adapters import DataAdapter
 from lit_pretrain.errors import require
-from lit_pretrain.layers import RBM, Network
-from lit_pretrain.modules.augmentation import Augmentation
+from lit_pretrain.layers import Layer, Network
 from lit_pretrain.modules.classifier import Classifier
 from lit_pretrain.noise import Noise
+from lit_pretrain.transforms import Augmentation, Transform
+from lit_pretrain.transforms.transform import augmented
 
 
 class FineTuner(Classifier):
@@ -15,40 +17,48 @@ class FineTuner(Classifier):
 
     Args:
         dropout: The probability of dropping each output of each layer.
-        augmentation: Distortions of the training images.
-        batch_norm: Whether to add batch normalisation to every layer. The network keeps it.
+        augmentation: Distortions of the training images, or a list of any transforms.
+        batch_norm: Whether to add batch normalisation to every RBM. The network keeps it.
+        frozen: The layers, or their parts by dotted name, that keep their weights and statistics.
     """
+
+    takes_replicas = True
 
     def __init__(
         self,
         dropout: float = 0.0,
-        augmentation: Augmentation | None = None,
+        augmentation: Augmentation | list[Transform] | None = None,
         batch_norm: bool = False,
+        frozen: list[str] | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         require(0 <= dropout < 1, f"dropout is a probability below 1, not {dropout}.")
-        self.dropout, self.augmentation, self.batch_norm = dropout, augmentation, batch_norm
+        self.dropout, self.batch_norm, self.frozen = dropout, batch_norm, frozen or []
+        self.transforms = (
+            [augmentation] if isinstance(augmentation, Transform) else augmentation or []
+        )
 
-    def adapt(self, network: Network, feed: Feed, noise: Noise) -> None:
-        require(
-            self.augmentation is None or len(network.input_shape) == 3,
-            "Augmentation needs images, but the data is flat. Set model.augmentation to null.",
-        )
-        super().adapt(network, feed, noise)
-        if self.batch_norm:
-            for layer in network.layers.values():
+    def adapt(self, network: Network, adapter: DataAdapter, noise: Noise) -> None:
+        for transform in self.transforms:
+            transform.check(network.shape_for(transform.after_preprocessing))
+        super().adapt(network, adapter, noise)
+        for name, layer in network.layers.items():
+            if self.batch_norm and name not in self.frozen:
                 layer.add_batch_norm()
-        require(
-            len(self.feeds) == 1 or not any(layer.norm for layer in network.layers.values()),
-            "Replicas can't share batch normalisation. Train one network at a time.",
-        )
+
+    def frozen_parts(self) -> list[nn.Module]:
+        return [self.network.part(name) for name in self.frozen]
+
+    def replicated_parts(self) -> Iterator[tuple[str, object]]:
+        yield from super().replicated_parts()
+        yield from ((type(transform).__name__, transform) for transform in self.transforms)
 
     def on_fit_start(self) -> None:
         super().on_fit_start()
-        self._training_path = [*self.training_view.preprocessing, *self.trained_part(self.network)]
+        self._training_path = list(self.trained_part(self.network))
 
-    def frozen_part(self, network: Network, inputs: Tensor) -> Tensor:
+    def input_to_trained_part(self, network: Network, inputs: Tensor) -> Tensor:
         return network.preprocess(inputs)
 
     def trained_part(self, network: Network) -> nn.Sequential:
@@ -57,11 +67,10 @@ class FineTuner(Classifier):
         return nn.Sequential(*network.layers.values(), *scaling, network.head)
 
     def training_logits(self, inputs: Tensor, noise: Noise) -> Tensor:
-        state = inputs.to(self._training_path[-1].get_parameter("weight").dtype)
-        if self.augmentation is not None:
-            state = self.augmentation(state, noise)
+        raw = inputs.to(next(self._training_path[-1].parameters()).dtype)
+        state = augmented(raw, self.transforms, self.training_view.preprocessing, noise)
         for part in self._training_path:
             state = part(state)
-            if self.dropout and isinstance(part, RBM):
+            if self.dropout and isinstance(part, Layer):
                 state = state * noise.dropout_mask(state, self.dropout)
         return state

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor, nn
 
 from lit_pretrain.layers import Network
+from lit_pretrain.modules.batches import CACHE_BYTES
 from lit_pretrain.modules.classifier import Classifier
-from lit_pretrain.modules.stage import CACHE_BYTES
 from lit_pretrain.noise import Noise
 
 
@@ -18,11 +18,16 @@ class LinearProbe(Classifier):
         cache_bytes: The most memory to spend on keeping the training features.
     """
 
+    takes_replicas = True
+
     def __init__(
         self, scale_features: bool = True, cache_bytes: int = CACHE_BYTES, **kwargs: Any
     ) -> None:
         super().__init__(**kwargs)
         self.scale_features, self.cache_bytes = scale_features, cache_bytes
+
+    def frozen_parts(self) -> list[nn.Module]:
+        return list(self.network.layers.values())
 
     def on_fit_start(self) -> None:
         super().on_fit_start()
@@ -33,13 +38,13 @@ class LinearProbe(Classifier):
         super().on_train_epoch_start()
         # Not before now, since a callback may have just reinitialised a layer.
         if self._cached is None:
-            self._cached = self.serve_transformed(
-                self.training_members, self.frozen_part, self.cache_bytes
+            self._cached = self.batches is not None and self.batches.serve(
+                self.training_members, self.input_to_trained_part, self.cache_bytes
             )
             self._fit_scaling()
 
     @torch.no_grad()
-    def frozen_part(self, network: Network, inputs: Tensor) -> Tensor:
+    def input_to_trained_part(self, network: Network, inputs: Tensor) -> Tensor:
         return network.input_to(None, inputs)
 
     def trained_part(self, network: Network) -> nn.Sequential:
@@ -48,7 +53,9 @@ class LinearProbe(Classifier):
         return nn.Sequential(*scaling, network.head)
 
     def training_logits(self, inputs: Tensor, noise: Noise) -> Tensor:
-        features = inputs if self._cached else self.frozen_part(self.training_view, inputs)
+        features = (
+            inputs if self._cached else self.input_to_trained_part(self.training_view, inputs)
+        )
         logits: Tensor = self.trained_part(self.network)(features)
         return logits
 
@@ -60,12 +67,16 @@ class LinearProbe(Classifier):
         return self._validation[batch_idx]
 
     def _fit_scaling(self) -> None:
-        for index, (member, feed) in enumerate(zip(self.training_members, self.feeds, strict=True)):
+        for index, (member, adapter) in enumerate(
+            zip(self.training_members, self.adapters, strict=True)
+        ):
             if member.feature_scaling is None:
                 continue
-            if self._cached:
-                served = self.trainer.train_dataloader.replicas[index]  # type: ignore[union-attr]
+            if self._cached and self.batches is not None:
+                served = self.batches.replicas[index]
                 member.feature_scaling.fit(features for features, _ in served.batches())
             else:
-                inputs = feed.inputs(self.training_split)
-                member.feature_scaling.fit(self.frozen_part(member, batch) for batch in inputs)
+                inputs = adapter.inputs(self.training_split)
+                member.feature_scaling.fit(
+                    self.input_to_trained_part(member, batch) for batch in inputs
+                )

@@ -1,5 +1,6 @@
 """Scores over a whole validation or test set, in which each example counts once."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -7,17 +8,25 @@ from pytorch_lightning import LightningModule, Trainer
 from torch import Tensor
 from torch.nn import functional as F
 from torch.utils.data import DistributedSampler
+from torchmetrics import Metric
 
 from lit_pretrain import metrics
 from lit_pretrain.errors import DataError
 from lit_pretrain.layers import Network
-from lit_pretrain.ranks import Ranks
+from lit_pretrain.modules import torch_metrics
+from lit_pretrain.runtime.ranks import Ranks
 
 
 class Scores:
-    """Collects a value for each example, on every rank, and logs their means at the end."""
+    """Collects a value for each example, on every rank, and logs their means at the end.
 
-    def __init__(self) -> None:
+    Args:
+        metrics: Those of torchmetrics to log too.
+        with_usual: Whether validation gives F1, AUROC and the calibration error, as tests do.
+    """
+
+    def __init__(self, metrics: Mapping[str, Metric], with_usual: bool = False) -> None:
+        self._metrics, self._with_usual = metrics, with_usual
         self._batches: dict[int, dict[str, Tensor]] = {}
 
     def are_ours(self, trainer: Trainer, batch_idx: int) -> bool:
@@ -28,13 +37,20 @@ class Scores:
         self._batches[batch_idx] = {name: value.detach().cpu() for name, value in values.items()}
 
     def log(self, module: LightningModule, split: str, metric: metrics.Metric) -> None:
-        """As `val_NAME` or `test_NAME`. Guesses and labels become the `error`, by the metric."""
+        """As `val_NAME` or `test_NAME`. Scores and labels become the `error`, by the metric."""
         values, self._batches = self._of_all_ranks(module.trainer), {}
-        if "guesses" in values:
-            values["error"] = metrics.losses(metric, values.pop("guesses"), values.pop("labels"))
-        for name, each in sorted(values.items()):
-            mean = each.double().mean().float().to(module.device)
-            module.log(f"{split}_{name}", mean, prog_bar=name == "error")
+        found: dict[str, float] = {}
+        if "scores" in values:
+            scores, logits, labels = (values.pop(name) for name in ("scores", "logits", "labels"))
+            regression = metric == "squared_error"
+            values["error"] = metrics.losses(metric, metrics.guesses(scores, regression), labels)
+            if (self._with_usual or split == "test") and not regression:
+                found |= torch_metrics.usual(scores, logits, labels)
+            found |= torch_metrics.computed(self._metrics, scores, logits, labels)
+        means = {name: float(each.double().mean()) for name, each in sorted(values.items())}
+        for name, value in (means | found).items():
+            single = torch.tensor(value, dtype=torch.float32, device=module.device)
+            module.log(f"{split}_{name}", single, prog_bar=name == "error")
 
     def _of_all_ranks(self, trainer: Trainer) -> dict[str, Tensor]:
         ranks = Ranks.of(trainer)
@@ -49,12 +65,17 @@ class Scores:
 
 def judged(network: Network, outputs: Tensor, labels: Tensor) -> dict[str, Tensor]:
     """What `Scores` needs of a batch, to give its error and its loss."""
-    guesses = metrics.guesses(outputs, network.regression)
     if network.regression:
-        return {"guesses": guesses, "labels": labels, "loss": (guesses - labels).square()}
+        loss = (outputs[:, 0] - labels).square()
+        return {"scores": outputs, "logits": outputs, "labels": labels, "loss": loss}
     labels = checked(labels, outputs.shape[-1])
     loss = F.cross_entropy(outputs, labels, reduction="none")
-    return {"guesses": guesses, "labels": labels, "loss": loss}
+    return {
+        "scores": outputs,
+        "logits": network.logits_from(outputs),
+        "labels": labels,
+        "loss": loss,
+    }
 
 
 def checked(labels: Tensor, classes: int) -> Tensor:

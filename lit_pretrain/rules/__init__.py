@@ -1,11 +1,12 @@
 """How one layer learns without labels. Plain PyTorch."""
 
-from lit_pretrain.rules.contrastive_divergence import ContrastiveDivergence
-from lit_pretrain.rules.marginalised_denoising import MarginalisedDenoising
-from lit_pretrain.rules.persistent import PersistentContrastiveDivergence
-from lit_pretrain.rules.rule import ClosedFormRule, GradientRule, Rule
-from lit_pretrain.rules.score_matching import DenoisingScoreMatching
-from lit_pretrain.rules.sparsity import Sparsity
+from lit_pretrain.rules.rbm.base import ClosedFormRule, GradientRule
+from lit_pretrain.rules.rbm.contrastive_divergence import ContrastiveDivergence
+from lit_pretrain.rules.rbm.marginalised_denoising import MarginalisedDenoising
+from lit_pretrain.rules.rbm.persistent import PersistentContrastiveDivergence
+from lit_pretrain.rules.rbm.score_matching import DenoisingScoreMatching
+from lit_pretrain.rules.rbm.sparsity import Sparsity
+from lit_pretrain.rules.rule import Rule, SolvedRule, UpdateRule
 
 __all__ = [
     "ClosedFormRule",
@@ -15,5 +16,7 @@ __all__ = [
     "MarginalisedDenoising",
     "PersistentContrastiveDivergence",
     "Rule",
+    "SolvedRule",
     "Sparsity",
+    "UpdateRule",
 ]

@@ -7,8 +7,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from lit_pretrain.errors import DataError, RunError
-from lit_pretrain.identity import hash_of, objects
 from lit_pretrain.runs import folder
+from lit_pretrain.runs.identity import hash_of, objects
 from lit_pretrain.runs.private import own_folder, private_file
 
 # Not `root`, which holds more than the data.

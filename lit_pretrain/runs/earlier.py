@@ -4,9 +4,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from lit_pretrain import identity
 from lit_pretrain.errors import RunError
-from lit_pretrain.runs import folder
+from lit_pretrain.runs import folder, identity
 
 
 def made(out: Path | None) -> bool:

@@ -13,10 +13,10 @@ import yaml
 from filelock import FileLock, Timeout
 
 from lit_pretrain.errors import RunError
-from lit_pretrain.identity import hash_of
 from lit_pretrain.runs import yaml_limits
 from lit_pretrain.runs.checkpoint import FORMAT, MODEL, check_format
 from lit_pretrain.runs.files import read_json, remove_partial_files, write_json, write_text
+from lit_pretrain.runs.identity import hash_of
 
 CONFIG = "config.yaml"
 METRICS = "metrics.json"

@@ -6,30 +6,31 @@ from pathlib import Path
 
 from jsonargparse import Namespace
 
-from lit_pretrain import identity
 from lit_pretrain.callbacks.resume_point import SECONDS_BETWEEN_SAVES
 from lit_pretrain.datamodules import Files
 from lit_pretrain.errors import ConfigError, DataError, TrainingError, require
-from lit_pretrain.parsing import Config, Parser, as_yaml
-from lit_pretrain.runs import earlier, folder
+from lit_pretrain.runs import earlier, folder, identity
 from lit_pretrain.runs.files import write_bytes, write_text
 from lit_pretrain.runs.spreadsheet import write_csv
-from lit_pretrain.streams import tolerant_output
-from lit_pretrain.study import finished, results, typeset, verdict
-from lit_pretrain.study.best import BEST, write_best
-from lit_pretrain.study.briefing import Briefing
-from lit_pretrain.study.design import Design
-from lit_pretrain.study.findings import Findings
+from lit_pretrain.runtime.streams import tolerant_output
+from lit_pretrain.runtime.tracking import Tracking, log_study
+from lit_pretrain.settings.parser import Config, Parser, as_yaml
+from lit_pretrain.study import finished
+from lit_pretrain.study.analysis import results, verdict
+from lit_pretrain.study.analysis.best_scores import other_scores
+from lit_pretrain.study.analysis.findings import Findings
+from lit_pretrain.study.analysis.saved_losses import write_losses
+from lit_pretrain.study.design.schema import Design
+from lit_pretrain.study.execution.best import BEST, write_best
+from lit_pretrain.study.execution.reuse import reuse
+from lit_pretrain.study.execution.scheduler import Scheduler
+from lit_pretrain.study.execution.store import Store
 from lit_pretrain.study.finished import REPORT
-from lit_pretrain.study.graph import Graph, with_classes
-from lit_pretrain.study.outlook import Outlook
-from lit_pretrain.study.pairing import write_losses
-from lit_pretrain.study.rehearsal import rehearse
-from lit_pretrain.study.report import write_report
-from lit_pretrain.study.reuse import reuse
-from lit_pretrain.study.scheduler import Scheduler
-from lit_pretrain.study.store import Store
-from lit_pretrain.tracking import Tracking, log_study
+from lit_pretrain.study.planning.data_summary import DataSummary
+from lit_pretrain.study.planning.dry_run import dry_run
+from lit_pretrain.study.planning.graph import Graph, with_classes
+from lit_pretrain.study.planning.printed_plan import PrintedPlan
+from lit_pretrain.study.report import typeset, write_report
 
 __all__ = ["REPORT", "compare", "plan", "run", "summary"]
 
@@ -52,8 +53,8 @@ def compare(parser: Parser, settings: Namespace, name: str) -> Path:
             if not settings.plan_only:
                 finished.log(out, tracking, graph.config)
             return out
-        if graph.briefing:
-            _print_plan(graph, graph.briefing, out)
+        if graph.data_summary:
+            _print_plan(graph, graph.data_summary, out)
         if settings.plan_only:
             print(f"To run it: lit-pretrain compare --config {out / folder.CONFIG} --out {out}")
             return out
@@ -117,7 +118,7 @@ def plan(parser: Parser, settings: Namespace) -> Graph:
         )
     design = Design(**{field.name: getattr(built, field.name) for field in fields(Design)})
     graph = Graph(design, config, settings.seed_everything)
-    graph.networks = rehearse(graph)
+    dry_run(graph)
     return graph
 
 
@@ -140,7 +141,7 @@ def run(graph: Graph, out: Path, save_seconds: float = SECONDS_BETWEEN_SAVES) ->
     if not findings.failures:
         write_text(out / folder.SUMMARY, summary(findings))
         if not single_task:  # No model is handed back, and thousands would take gigabytes.
-            store.discard_weights(graph.nodes)
+            store.discard_weights(graph.stages)
     return findings
 
 
@@ -149,7 +150,7 @@ def summary(findings: Findings) -> str:
     table = table.T if len(table.columns) > len(table) else table
     paragraphs = [
         *verdict.headlines(findings),
-        *(findings.briefing.lines if findings.briefing else ()),
+        *(findings.data_summary.lines if findings.data_summary else ()),
         *verdict.remarks(findings),
         verdict.basis(findings),
     ]
@@ -159,10 +160,10 @@ def summary(findings: Findings) -> str:
     return f"Test error (%)\n{table.to_string(line_width=120)}\n\n{text}"
 
 
-def _print_plan(graph: Graph, briefing: Briefing, out: Path) -> None:
-    print(Outlook(graph).text(briefing))
-    if briefing.picture:
-        write_bytes(out / EXAMPLES, briefing.picture)
+def _print_plan(graph: Graph, data_summary: DataSummary, out: Path) -> None:
+    print(PrintedPlan(graph).text(data_summary))
+    if data_summary.picture:
+        write_bytes(out / EXAMPLES, data_summary.picture)
         print(f"Examples at the working size: {out / EXAMPLES}")
     print(f"Config, to copy and edit: {out / folder.CONFIG}")
 
@@ -171,15 +172,15 @@ def _hand_back(findings: Findings, scheduler: Scheduler, out: Path) -> None:
     best, winner, graph = findings.best_result(), findings.winner, findings.graph
     if best is None or winner is None:
         return
-    node, scores = best.node, {"val_error": best.val_error, "test_error": best.test_error}
+    stage, scores = best.stage, {"val_error": best.val_error, "test_error": best.test_error}
     if findings.cross_validated:
-        node = graph.add_refit(best.cell)
+        stage = graph.add_refit(best.cell)
         scheduler.run()
-        if node.key in scheduler.failures:
+        if stage.key in scheduler.failures:
             raise TrainingError(
                 f"The report is in {out / REPORT}, but refitting {best.cell.method} on all labels "
-                f"failed. {scheduler.failures[node.key]}"
+                f"failed. {scheduler.failures[stage.key]}"
             )
         # No label is left to test this model on, so the cross-validation speaks for it.
         scores = {"val_error": winner.val_error, "test_error": winner.test_error.mean}
-    write_best(node, scores, graph, scheduler.store, out)
+    write_best(stage, scores | other_scores(findings, scheduler.store), graph, scheduler.store, out)

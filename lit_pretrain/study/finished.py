@@ -7,17 +7,16 @@ from pathlib import Path
 
 import pandas as pd
 
-from lit_pretrain import identity
 from lit_pretrain.errors import LitPretrainError, RunError
-from lit_pretrain.parsing import Config
-from lit_pretrain.runs import folder
+from lit_pretrain.runs import folder, identity
 from lit_pretrain.runs.files import write_text
-from lit_pretrain.study import results
-from lit_pretrain.study.findings import Findings
-from lit_pretrain.study.graph import Graph
-from lit_pretrain.study.rehearsal import rehearse
-from lit_pretrain.study.store import Store
-from lit_pretrain.tracking import Tracking, log_study
+from lit_pretrain.runtime.tracking import Tracking, log_study
+from lit_pretrain.settings.parser import Config
+from lit_pretrain.study.analysis import results
+from lit_pretrain.study.analysis.findings import Findings
+from lit_pretrain.study.execution.store import Store
+from lit_pretrain.study.planning.dry_run import dry_run
+from lit_pretrain.study.planning.graph import Graph
 
 REPORT = "report.html"
 ReportWriter = Callable[[Findings, Store, Path], None]
@@ -62,7 +61,7 @@ def as_it_was(graph: Graph, out: Path) -> Graph | None:
     code = stored["code"] + stored.get("user code", "")
     try:
         then = Graph(graph.design, config, graph.seed, code)
-        then.networks = rehearse(then)
+        dry_run(then)
     except (KeyError, LitPretrainError):  # Its config lacks a setting that keys now depend on.
         return None
     return then

@@ -6,18 +6,18 @@ from filelock import FileLock
 from jsonargparse import Namespace
 
 from lit_pretrain.errors import require
-from lit_pretrain.fitting import Run, fit
-from lit_pretrain.parsing import Config, Parser, stage_parser
 from lit_pretrain.runs import earlier, folder
-from lit_pretrain.study.best import fit_config
+from lit_pretrain.runtime.tracking import Tracking
+from lit_pretrain.settings.parser import Config, Parser, stage_parser
 from lit_pretrain.study.command import plan
-from lit_pretrain.study.graph import Node
-from lit_pretrain.tracking import Tracking
+from lit_pretrain.study.execution.best import fit_config
+from lit_pretrain.study.planning.graph import Stage
+from lit_pretrain.training.fit import FitResult, fit
 
 SHARED = Path("runs") / "shared"
 
 
-def trial(parser: Parser, settings: Namespace, name: str) -> Run:
+def trial(parser: Parser, settings: Namespace, name: str) -> FitResult:
     """Every stage is a `fit`. All but the last are kept by their key, for other trials to use."""
     settings.folds = settings.folds if isinstance(settings.folds, int) else 1
     graph = plan(parser, settings)
@@ -28,15 +28,15 @@ def trial(parser: Parser, settings: Namespace, name: str) -> Run:
         'network: --methods "[pretrained]" --labels "[1000]".',
     )
     *before, last = reversed(list(cells[0].candidates[cells[0].labels].lineage()))
-    require(not last.procedure.is_rival, "A rival tunes itself, so can't be a trial.")
+    require(not last.config.is_rival, "A rival tunes itself, so can't be a trial.")
     require(
-        graph.design.transitions is None and not any(node.from_last for node in last.lineage()),
+        graph.design.transitions is None and not any(stage.from_last for stage in last.lineage()),
         "A trial has one task and one increment. Use Subdomains as the data, and the train split.",
     )
     require(not last.refits, "A trial needs validation data, so its labels can't be all.")
 
-    def run(node: Node, start: Path | None, **options: object) -> Run:
-        config: Config = fit_config(node, graph.config["data"], start)
+    def run(stage: Stage, start: Path | None, **options: object) -> FitResult:
+        config: Config = fit_config(stage, graph.config["data"], start)
         config["trainer"] = config["trainer"] | {"accelerator": graph.design.accelerator}
         config |= {"test_at_end": False, "save_seconds": settings.save_seconds, **options}
         stages = stage_parser()
@@ -45,10 +45,10 @@ def trial(parser: Parser, settings: Namespace, name: str) -> Run:
     start, shared = None, (settings.shared or SHARED).absolute()
     shared.mkdir(parents=True, exist_ok=True)
     Tracking(settings.wandb, settings.tensorboard).log_in()
-    homes = _earlier_stages(settings.out, len(before)) or [shared / node.key for node in before]
-    for node, home in zip(before, homes, strict=True):
-        with FileLock(shared / f".{node.key}.lock"):  # Another agent may be at the same stage.
-            done = run(node, start, out=str(home))
+    homes = _earlier_stages(settings.out, len(before)) or [shared / stage.key for stage in before]
+    for stage, home in zip(before, homes, strict=True):
+        with FileLock(shared / f".{stage.key}.lock"):  # Another agent may be at the same stage.
+            done = run(stage, start, out=str(home))
         print(f"{'Reusing' if done.outcome == 'complete' else 'Trained'} {done.folder}")
         start = done.folder
     out = settings.out and str(settings.out)

@@ -5,7 +5,6 @@ from tiny_rbms import Joint, tiny
 
 from lit_pretrain import LayerPlan, Pretrainer
 from lit_pretrain.callbacks import Monitor
-from lit_pretrain.callbacks.monitor import pseudo_likelihood, stuck_share
 from lit_pretrain.datamodules import Dataset, Examples
 from lit_pretrain.layers import (
     Convolutional,
@@ -18,6 +17,7 @@ from lit_pretrain.layers import (
 from lit_pretrain.modules import Patches
 from lit_pretrain.noise import Noise
 from lit_pretrain.rules import DenoisingScoreMatching, MarginalisedDenoising
+from lit_pretrain.rules.rbm.measures import pseudo_likelihood, stuck_share
 
 ALL = {"pseudo_likelihood", "free_energy_gap", "stuck_share"}
 

@@ -41,7 +41,7 @@ def reached(pretrainer, tuner):
         "optimizer.lr": lambda: optimizer.param_groups[0]["initial_lr"],
         "optimizer.weight_decay": lambda: optimizer.param_groups[0]["weight_decay"],
         "model.dropout": lambda: tuner.dropout,
-        "augmentation.rotation": lambda: tuner.augmentation.rotation,
+        "augmentation.rotation": lambda: tuner.transforms[0].rotation,
         "strong.batch_size": lambda: tuner.trainer.train_dataloader.batch_size,
         "conv1.lr": lambda: pretrainer.trainer.optimizers[0].param_groups[0]["initial_lr"],
         "rule.noise": lambda: rules["conv1"].deviation,
@@ -87,15 +87,17 @@ def test_drawn_values_reach_the_model_and_no_trial_sees_the_test_set(command, mo
         monkeypatch.setenv("WANDB_RUN_ID", f"trial{number}")
         run = command(*line[4:], *SHORTER[line[5].removeprefix("--config=")])
         assert run.status == 0, run.err
-        found = reached([stage for stage in stages if stage.generative][-1], stages[-1])
+        found = reached([stage for stage in stages if not stage.supervised][-1], stages[-1])
         for parameter, value in drawn[-1].config.items():
             assert found[".".join(parameter.split(".")[-2:])]() == value["value"], parameter
 
-    assert sum(stage.generative for stage in stages) == 1 + (name == "sweeps/pretrain")
+    assert sum(not stage.supervised for stage in stages) == 1 + (name == "sweeps/pretrain")
     trials = sorted(Path("runs").glob("*-trial-*"))
     assert len(trials) == 2 and set(evaluated) == {"val"}
     for number, folder in enumerate(trials):
-        assert set(read_json(folder / "metrics.json")) == {"val_error", "val_loss"}
+        assert set(read_json(folder / "metrics.json")) == {
+            f"val_{name}" for name in ("error", "loss", "f1", "auroc", "calibration_error")
+        }
         logged = next(csv.reader((folder / "logs/version_0/metrics.csv").read_text().splitlines()))
         assert "val_error" in logged and not any("test" in column for column in logged)
         assert list(folder.glob(f"wandb/offline-run-*-trial{number}/*.wandb"))

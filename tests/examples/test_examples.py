@@ -10,7 +10,8 @@ import torch
 
 import lit_pretrain
 from lit_pretrain.layers import Convolutional, Dense
-from lit_pretrain.study import process, proposal
+from lit_pretrain.runtime import workers
+from lit_pretrain.study.design import proposal
 from lit_pretrain.testing import check_contract
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -20,11 +21,13 @@ def documented_command(name):
     return re.search(r"lit-pretrain (.*)", (EXAMPLES / name).read_text())[1].split()
 
 
-def test_every_example_has_a_test_here():
+def test_every_example_has_a_test_in_this_folder():
     assert {path.stem for path in EXAMPLES.glob("*.*")} == {
         "denoising_autoencoder",
         "focal_fine_tuner",
         "from_arrays",
+        "main",
+        "resnet",
     }
 
 
@@ -69,7 +72,7 @@ def test_the_notebook_runs(command, monkeypatch):
     monkeypatch.setattr(proposal, "FEWEST_UPDATES", 60)
     monkeypatch.setattr(proposal, "PRETRAINING_UPDATES", {"dense": 1})
     monkeypatch.setattr(proposal, "_rivals", lambda *_: {})
-    monkeypatch.setattr(process, "usable_workers", lambda _: 1)
+    monkeypatch.setattr(workers, "usable_workers", lambda _: 1)
     names = {}
     for cell in json.loads((EXAMPLES / "from_arrays.ipynb").read_bytes())["cells"]:
         if cell["cell_type"] == "code":

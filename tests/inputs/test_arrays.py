@@ -176,3 +176,41 @@ def test_arrays_that_are_not_used_are_named(reader):
     own = reader(x=IMAGES, y=np.arange(5), patient=np.arange(5))
     own.index()
     assert own.notes == ["Arrays that aren't used: patient."]
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int64])
+def test_integers_that_end_at_one_are_black_and_white_unless_training_said_otherwise(reader, dtype):
+    binary = (IMAGES > 127).astype(dtype)
+    found = read(own := reader(binary, ANSWERS), InputFormat((3, 6, 7), "bytes"))[1]
+    assert np.array_equal(found, 255 * binary) and "only 0 and 1" in own.notes[0]
+    wanted = read(reader(IMAGES))[0]
+    assert np.array_equal(read(reader(binary, ANSWERS), wanted)[1], binary)
+
+
+def test_one_colour_image_is_one_example_whichever_end_has_its_channels(reader):
+    for wanted in (read(reader(IMAGES))[0], InputFormat((3, 6, 7), "bytes")):
+        for image in (IMAGES[0], IMAGES[0].transpose(1, 2, 0)):
+            assert np.array_equal(read(reader(image, ANSWERS), wanted)[1], IMAGES[:1])
+
+
+def test_series_of_three_sensors_are_no_colour_image_to_a_model_that_shrank_them(reader):
+    series = np.random.default_rng(0).random((5, 400, 3))
+    assert len(read(reader(series, ANSWERS), InputFormat((1, 128, 1), "deep"))[1]) == 5
+
+
+@pytest.mark.parametrize("key", ["x_unlabeled", "x_test"])
+@pytest.mark.parametrize("inputs", [IMAGES / 255, IMAGES[:, 0, 0] / 255])
+def test_two_scales_within_one_file_are_refused(reader, key, inputs):
+    with pytest.raises(DataError, match=f"{key} in .* spans"):
+        read(reader(x=inputs, **{key: inputs * 255}))
+
+
+def test_a_group_is_the_same_as_an_integer_and_as_a_float(reader):
+    arrays = {"x": IMAGES, "g": np.arange(5), "x_test": IMAGES, "g_test": np.arange(5.0)}
+    assert len(set(reader(**arrays).groups("g"))) == 5
+
+
+def test_dates_as_text_are_in_order_of_time(reader):
+    days = np.array(["9/28/2023", "10/1/2023", "12/25/2023", "1/2/2024", "2/1/2024"])
+    [(_, times)] = reader(options=Options(time="day"), x=IMAGES, day=days).times(None)
+    assert (np.diff(times) > 0).all()

@@ -46,7 +46,7 @@ def test_an_array_that_claims_more_than_it_holds(tmp_path):
     (tmp_path / "t.npy").write_bytes(buffer.getvalue())
     with zipfile.ZipFile(tmp_path / "t.npz", "w") as archive:
         archive.writestr("x.npy", buffer.getvalue())
-    assert "is damaged" in refusal(tmp_path / "t.npz")
+    assert "larger than memory" in refusal(tmp_path / "t.npz")
     assert "can't be read" in refusal(tmp_path / "t.npy")
 
 

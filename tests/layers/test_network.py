@@ -128,7 +128,7 @@ def test_a_new_bottom_keeps_what_the_upper_layers_compute(network, fine_tuned):
     if fine_tuned:
         network.add_head("ab")
     resized, maps = (
-        network.with_new_bottom(InputFormat((1, 7, 9), "raw")).double(),
+        network.with_new_bottom(InputFormat((1, 7, 9), "raw"), ["conv1"]).double(),
         torch.rand(2, 3, 3, 3).double(),
     )
     assert_close(resized.layers["h1"](maps), network.layers["h1"](maps))
@@ -137,8 +137,8 @@ def test_a_new_bottom_keeps_what_the_upper_layers_compute(network, fine_tuned):
 
 
 def test_a_new_bottom_that_does_not_fit_the_layer_above_is_refused(network):
-    with pytest.raises(ConfigError, match=r"Layer h1 .* 3×3×3"):
-        network.with_new_bottom(InputFormat((2, 11, 11), "raw"))
+    with pytest.raises(ConfigError, match=r"Layer h1: .* 3×3×3"):
+        network.with_new_bottom(InputFormat((2, 11, 11), "raw"), ["conv1"])
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,7 @@
 import pytest
+from sklearn.metrics import f1_score, roc_auc_score
 from torch.nn import functional as F
+from torchmetrics.functional.classification import multiclass_calibration_error
 
 from lit_pretrain.errors import ConfigError
 from lit_pretrain.training import evaluate
@@ -12,6 +14,9 @@ def test_scores_are_means_over_examples_not_batches(classifier, own_data, toy, t
     expected = {
         "val_error": float((logits.argmax(1) != val.labels).float().mean()),
         "val_loss": float(F.cross_entropy(logits, val.labels)),
+        "val_f1": f1_score(val.labels, logits.argmax(1), average="macro"),
+        "val_auroc": roc_auc_score(val.labels, logits.softmax(1), multi_class="ovr"),
+        "val_calibration_error": float(multiclass_calibration_error(logits, val.labels, 3)),
     }
     uneven = own_data.BoltsStyle()
     uneven.prepare_data()

@@ -7,7 +7,6 @@ from lit_pretrain import runs
 from lit_pretrain.errors import ConfigError, DataError, RunError, TrainingError
 from lit_pretrain.layers import Convolutional, Dense, Gaussian, Init, NoisyReLU, Standardisation
 from lit_pretrain.modules import LayerPlan, Pretrainer
-from lit_pretrain.modules.health import reconstruction_error
 from lit_pretrain.rules import DenoisingScoreMatching, GradientRule, MarginalisedDenoising
 
 
@@ -53,7 +52,7 @@ def test_a_convolutional_stack_with_a_rule_for_each_layer_learns(toy, train, wat
     images = toy().split("val").inputs()
 
     def error(stage):
-        return reconstruction_error(stage.network.layers["conv1"], images)
+        return stage.network.layers["conv1"].reconstruction_error(images)
 
     start = watch("on_train_start", error)
     stage = train(Pretrainer(layers), toy(), start)
@@ -207,11 +206,11 @@ def test_a_fine_tuned_run_cannot_be_pretrained(pretrainer, classifier, toy, trai
     ("layers", "cause"),
     [
         ({}, "at least one layer"),
-        ({"h1": LayerPlan(Dense(4), inputs="samples")}, "h1 has no layer below"),
+        ({"h1": LayerPlan(Dense(4), inputs="samples")}, "h1: it has no layer below"),
         ({"h1": LayerPlan(Dense(4), DenoisingScoreMatching())}, "h1: score matching needs Gauss"),
         (
             {"h1": LayerPlan(Dense(4, hidden=NoisyReLU())), "h2": LayerPlan(Dense(4))},
-            "h2's Bernoulli visible units can't model",
+            "h2: its Bernoulli visible units can't model",
         ),
     ],
 )

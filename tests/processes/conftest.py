@@ -87,7 +87,7 @@ def as_torchrun(rank, ranks):
 def launch(own_data):
     context, started = multiprocessing.get_context("forkserver"), []
     context.set_forkserver_preload(
-        ["lit_pretrain.study.report.page", "lit_pretrain.fitting", "torch._dynamo"]
+        ["lit_pretrain.study.report.page", "lit_pretrain.training.fit", "torch._dynamo"]
     )
 
     def start(work, *arguments, folder, ranks=1, environments=None):

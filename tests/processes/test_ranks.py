@@ -9,10 +9,20 @@ from torch.testing import assert_close
 
 import lit_pretrain
 from lit_pretrain.errors import ConfigError
-from lit_pretrain.ranks import check_strategy
 from lit_pretrain.runs.files import read_json
+from lit_pretrain.runtime.ranks import check_strategy
 
-CASES = ["cd", "dsm", "msda", "example", "sparse pooling", "fine-tuner", "batch norm", "probe"]
+CASES = [
+    "cd",
+    "dsm",
+    "msda",
+    "example",
+    "sparse pooling",
+    "fine-tuner",
+    "batch norm",
+    "probe",
+    "torch's batch norm",
+]
 WITH_CHAINS = {"chains": "chain", "pcd": "chains"}
 TWO = "--trainer.devices=2", "--trainer.strategy=ddp"
 
@@ -25,7 +35,7 @@ def ranks(launch, tmp_path_factory):
     return [torch.load(folder / f"rank{rank}.pt") for rank in range(2)]
 
 
-@pytest.mark.parametrize("case", [*CASES, *WITH_CHAINS])
+@pytest.mark.parametrize("case", [*CASES, *WITH_CHAINS, "drawn"])
 def test_ranks_draw_their_own_noise_and_end_with_identical_weights(ranks, case):
     first, second = ranks
     assert_close(first[case], second[case], rtol=0, atol=0)
@@ -52,6 +62,12 @@ def test_the_test_error_of_an_odd_set_is_that_of_one_process(ranks):
         for rank in ranks:
             assert rank["scores"][name]["test_error"] == alone["test_error"]
             assert rank["scores"][name]["test_loss"] == pytest.approx(alone["test_loss"], rel=1e-6)
+            for metric in ("f1", "auroc", "kappa", "area"):
+                assert rank["scores"][name][f"test_{metric}"] == alone[f"test_{metric}"]
+
+
+def test_the_examples_resnet_ends_with_the_same_weights_and_statistics_on_both(ranks):
+    assert ranks[0]["resnet"] == ranks[1]["resnet"]
 
 
 def test_a_strategy_that_would_lose_the_network_is_refused():

@@ -78,23 +78,20 @@ def after_one_update(untrained, rule, inputs, seed):
     assert gradients.keys() == rule.trained_parameters(layer).keys()
     for name, gradient in gradients.items():
         assert (gradient.shape, gradient.dtype) == (parameters[name].shape, inputs.dtype)
-        parameters[name].sub_(1e-3 * gradient)
+        parameters[name].sub_(1e-3 * gradient / gradient.abs().max().clamp(min=1))
     return layer
 
 
-def every_valid_combination(test):
-    test = example(batch=1, shape=(3, 5, 7), dtype=torch.float32)(test)
-    test = given(
-        batch=st.integers(1, 5),
-        shape=st.tuples(st.integers(1, 3), st.integers(4, 7), st.integers(4, 7)),
-        dtype=st.sampled_from([torch.float32, torch.float64]),
-    )(test)
-    test = settings(max_examples=3, derandomize=True, database=None, deadline=None)(test)
-    valid = [c for c in COMBINATIONS if is_valid(*c)]
-    return pytest.mark.parametrize(("visible", "hidden", "connectivity", "rule"), valid)(test)
-
-
-@every_valid_combination
+@pytest.mark.parametrize(
+    ("visible", "hidden", "connectivity", "rule"), [c for c in COMBINATIONS if is_valid(*c)]
+)
+@settings(max_examples=3, derandomize=True, database=None, deadline=None)
+@given(
+    batch=st.integers(1, 5),
+    shape=st.tuples(st.integers(1, 3), st.integers(4, 7), st.integers(4, 7)),
+    dtype=st.sampled_from([torch.float32, torch.float64]),
+)
+@example(batch=1, shape=(3, 5, 7), dtype=torch.float32)
 def test_a_valid_combination_meets_the_contract(
     visible, hidden, connectivity, rule, batch, shape, dtype
 ):
@@ -102,7 +99,7 @@ def test_a_valid_combination_meets_the_contract(
     inputs[:, 0, 0, 0] = 0  # a constant column
     original, global_state = inputs.clone(), torch.get_rng_state()
     untrained, rule = make_layer(visible, hidden, connectivity), RULES[rule]
-    rule.check(untrained)
+    check_contract(untrained, rule, shape, batch, dtype)
     untrained.build(shape)
     rule.build(untrained)
     untrained.to(dtype).reset(Init(), Noise(0))
@@ -145,13 +142,6 @@ def test_an_invalid_combination_is_refused_before_shapes_are_known(
     reason = "can be off" if rule == "sparse" else r"sigma|Gaussian visible|dense layer"
     with pytest.raises(ConfigError, match=reason):
         RULES[rule].check(layer)
-
-
-@every_valid_combination
-def test_a_valid_combination_passes_the_public_check(
-    visible, hidden, connectivity, rule, batch, shape, dtype
-):
-    check_contract(make_layer(visible, hidden, connectivity), RULES[rule], shape, batch, dtype)
 
 
 class OwnNoise(DenoisingScoreMatching):

@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 import yaml
 
-from lit_pretrain import prediction, runs
+from lit_pretrain import runs
+from lit_pretrain.runs import prediction
 
 COMMANDS = {
     "predict": ("predict", "run", "--data=new.npy", "--to=out.npy"),

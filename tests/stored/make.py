@@ -65,7 +65,9 @@ def main(folder):
     table = pd.DataFrame({"price": random.normal(50, 9, 40), "size": random.normal(size=40)}).round(
         3
     )
-    table = table.assign(kind=random.choice(["Aa", "aa"], 40), label=np.resize(["ok", "ok", "worn"], 40))
+    table = table.assign(
+        kind=random.choice(["Aa", "aa"], 40), label=np.resize(["ok", "ok", "worn"], 40)
+    )
     table.loc[3, "size"] = None
     table.to_csv("table.csv", index_label="id")
     for name, config in RUNS.items():

@@ -12,11 +12,13 @@ import pandas as pd
 import pytest
 import yaml
 
-from lit_pretrain import identity, training
+from lit_pretrain import training
 from lit_pretrain.errors import DataError
+from lit_pretrain.runs import identity
 from lit_pretrain.study import command as study_command
-from lit_pretrain.study import flags, worker
-from lit_pretrain.study.graph import Graph
+from lit_pretrain.study.design import flags
+from lit_pretrain.study.execution import worker
+from lit_pretrain.study.planning.graph import Graph
 
 ANOTHER, UNCONFIRMED = "Another version of lit-pretrain made it", "data could not be confirmed"
 PLAN = {"layer": {"class_path": "Dense", "init_args": {"size": 3}}}

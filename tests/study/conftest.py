@@ -5,10 +5,11 @@ import torch
 import yaml
 
 from lit_pretrain.study import command as study_command
-from lit_pretrain.study import results, study_parser
-from lit_pretrain.study.findings import Findings
-from lit_pretrain.study.scheduler import Scheduler
-from lit_pretrain.study.store import Store
+from lit_pretrain.study import study_parser
+from lit_pretrain.study.analysis import results
+from lit_pretrain.study.analysis.findings import Findings
+from lit_pretrain.study.execution.scheduler import Scheduler
+from lit_pretrain.study.execution.store import Store
 
 TINY = """
 data: own_data.Toy

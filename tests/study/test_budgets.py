@@ -8,7 +8,7 @@ import yaml
 
 import lit_pretrain
 from lit_pretrain.errors import ConfigError
-from lit_pretrain.study import worker
+from lit_pretrain.study.execution import worker
 
 
 def test_each_budget_has_its_own_folds(tiny, graph_of):
@@ -23,13 +23,13 @@ def test_each_budget_has_its_own_folds(tiny, graph_of):
 
 def test_a_recipe_trains_for_the_longer_of_its_steps_and_epochs(tiny, graph_of):
     graph = graph_of(tiny(folds=1), "--methods=[scratch]", "--recipes.plain.epochs=2")
-    assert [node.steps for node in graph.nodes.values()] == [8, 12]
+    assert [stage.steps for stage in graph.stages.values()] == [8, 12]
 
 
 def test_folds_may_share_one_pretraining(tiny, graph_of):
     for once, expected in ((False, 2), (True, 1)):
-        nodes = graph_of(tiny(pretrain_once=once)).nodes.values()
-        assert sum(not node.procedure.supervised for node in nodes) == expected
+        stages = graph_of(tiny(pretrain_once=once)).stages.values()
+        assert sum(not stage.config.supervised for stage in stages) == expected
 
 
 def test_all_labels_are_refitted_for_the_epochs_that_validated_best(

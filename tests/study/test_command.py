@@ -3,7 +3,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from lit_pretrain.study import worker
+from lit_pretrain.study.execution import worker
 
 
 def rows():
@@ -31,7 +31,7 @@ def test_a_stopped_study_keeps_its_work_and_ends_the_same(tiny, tiny_study, comp
     assert not Path("study/results.csv").exists()
     jobs.limit = None
     assert compare(tiny()).status == 0
-    assert sorted(key for job in jobs.keys for key in job) == sorted(tiny_study.graph.nodes)
+    assert sorted(key for job in jobs.keys for key in job) == sorted(tiny_study.graph.stages)
     columns = ["method", "labels", "fold", "val_error", "test_error", "train_error"]
     pd.testing.assert_frame_equal(rows()[columns], tiny_study.rows[columns], atol=1e-6)
 

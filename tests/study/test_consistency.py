@@ -18,7 +18,7 @@ def test_twins_share_their_preprocessing(tiny, graph_of, run_graph):
     config["methods"]["pretrained"]["stages"][0] = {"pretrain": "train"}
     study = run_graph(graph_of(config))
     scratch, pretrained = (
-        study.weights[f"{result.node.key}.best.ckpt"]["network.preprocessing.0.mean"]
+        study.weights[f"{result.stage.key}.best.ckpt"]["network.preprocessing.0.mean"]
         for result in study.findings.results
     )
     torch.testing.assert_close(scratch, pretrained)

@@ -15,7 +15,7 @@ import lit_pretrain
 from lit_pretrain import rivals
 from lit_pretrain.runs.files import read_json
 from lit_pretrain.study import command as study_command
-from lit_pretrain.study import proposal
+from lit_pretrain.study.design import proposal
 
 FEW = "--methods=[strong-scratch, logistic-regression]"
 

@@ -9,8 +9,10 @@ from pathlib import Path
 import torch
 from denoising_autoencoder import DenoisingAutoencoder
 from own_data import BoltsStyle, Toy
-from own_parts import Chained
+from own_parts import Chained, Consistent, Normalised
 from pytorch_lightning import Callback, Trainer
+from resnet import ResNet18
+from torchmetrics.classification import MulticlassAUROC, MulticlassCohenKappa
 
 from lit_pretrain import FineTuner, LayerPlan, LinearProbe, Pretrainer, cli, training
 from lit_pretrain.callbacks import (
@@ -21,6 +23,7 @@ from lit_pretrain.callbacks import (
     Reinitialisation,
     Rollback,
 )
+from lit_pretrain.datamodules.examples import digest
 from lit_pretrain.layers import (
     Convolutional,
     Dense,
@@ -69,8 +72,8 @@ def pretrainer(layer, rule):
     return Pretrainer(plans, steps), [MomentumRamp(), MaxNorm(0.5), OnlineProbe(), Monitor()]
 
 
-def classifier(kind, **settings):
-    layers = {"conv1": Convolutional(8, 3, pool=2, hidden=NoisyReLU()), "h2": Dense(5)}
+def classifier(kind, layers=None, **settings):
+    layers = layers or {"conv1": Convolutional(8, 3, pool=2, hidden=NoisyReLU()), "h2": Dense(5)}
     optimizer = partial(torch.optim.SGD, lr=0.3, momentum=0.9)
     stage = kind(layers=layers, preprocessing=[Standardisation()], optimizer=optimizer, **settings)
     return stage, [Reinitialisation(["head"], epoch=1), Rollback(unit="batch")]
@@ -90,6 +93,8 @@ CASES = {
     "fine-tuner": lambda: classifier(FineTuner, dropout=0.1, augmentation=Augmentation(shift=0.1)),
     "batch norm": lambda: classifier(FineTuner, batch_norm=True),
     "probe": lambda: classifier(LinearProbe),
+    "torch's batch norm": lambda: classifier(FineTuner, {"h1": Normalised()}),
+    "drawn": lambda: classifier(Consistent),
 }
 
 
@@ -119,7 +124,8 @@ def scores(ranks):
     for data in (Toy(), BoltsStyle()):
         torch.manual_seed(3)
         data.prepare_data()
-        stage = FineTuner(layers={"h1": Dense(5)}, head_init=None)
+        metrics = {"kappa": MulticlassCohenKappa(3), "area": MulticlassAUROC(3)}
+        stage = FineTuner(layers={"h1": Dense(5)}, metrics=metrics)
         data.test_dataloader = (
             data.val_dataloader if isinstance(data, BoltsStyle) else partial(small_batches, data)
         )
@@ -142,5 +148,9 @@ def every_case():
         found[case, "noise"] = Noise(stage.step_noise.seeds).uniform(torch.empty(4))
         found[case, "state"] = getattr(stage, "rules", [stage])[0].__dict__.get("state")
         found[case, "fixed"] = weights(case, 2, 47, fixed=True).state_dict()
+    resnet = FineTuner(layers={"resnet": ResNet18()}, optimizer=partial(torch.optim.SGD, lr=0.01))
+    own = {"callbacks": [Rollback()], "max_steps": 2}
+    training.train(resnet, Toy(batch_size=10).variant(seed=1), settings(2) | own)
+    found["resnet"] = digest(*resnet.state_dict().values())
     found["odd one"] = weights("batch norm", 2, 41, fixed=False).state_dict()
     torch.save(found, f"rank{rank}.pt")

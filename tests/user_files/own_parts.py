@@ -1,11 +1,15 @@
 """A user's own class of every kind."""
 
+import math
+
 import torch
 from pytorch_lightning import Callback
 from torch import nn
 
-from lit_pretrain.layers import Dense, Units
-from lit_pretrain.rules import GradientRule
+from lit_pretrain import FineTuner
+from lit_pretrain.layers import Dense, ModuleLayer, Units
+from lit_pretrain.rules import GradientRule, UpdateRule
+from lit_pretrain.transforms import Jitter
 
 
 class Spin(Units):
@@ -43,3 +47,46 @@ class Chained(GradientRule):
 class Shrink(Callback):
     def on_train_batch_start(self, trainer, module, *_):
         module.network.head.weight.data.mul_(0.99)
+
+
+class Normalised(ModuleLayer):
+    """Has torch's own batch normalisation and dropout, and counts its downloads."""
+
+    downloads = 0
+
+    def __init__(self, pretrained: bool = False, dropout: float = 0.0):
+        super().__init__()
+        self.outside_weights, self.dropout = "ones" if pretrained else None, dropout
+
+    def create(self, input_shape):
+        linear = nn.Linear(math.prod(input_shape), 6)
+        return nn.Sequential(nn.Flatten(), linear, nn.BatchNorm1d(6), nn.Dropout(self.dropout))
+
+    def load_outside_weights(self, module):
+        type(self).downloads += 1
+        module[1].weight.copy_(torch.eye(*module[1].weight.shape))
+
+
+class TwoViews(UpdateRule):
+    """Makes each example's two views more alike than those of different examples."""
+
+    views = [Jitter(0.1)], [Jitter(0.1)]
+    smallest_batch = 2
+
+    def build(self, layer):
+        self.projector = nn.Linear(math.prod(layer.output_shape), 4)
+
+    def loss(self, layer, inputs, noise):
+        first, second = self.projector(layer(inputs).flatten(1)).chunk(2)
+        assert len(first) >= 2
+        return nn.functional.cross_entropy(first @ second.T, torch.arange(len(first)))
+
+
+class Consistent(FineTuner):
+    """Also learns from unlabelled batches."""
+
+    drawn_splits = ("unlabelled",)
+
+    def training_step(self, batch, batch_idx):
+        guesses = self.network(self.draw("unlabelled", 8, batch_idx)).softmax(1)
+        return super().training_step(batch, batch_idx) - guesses.amax(1).mean()

@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
 from lit_pretrain.errors import DataError
+from lit_pretrain.wording import listed
 
 PARTS = {
     "train": "", "training": "", "val": "val", "valid": "val", "validation": "val",
     "test": "test", "testing": "test",
 }  # fmt: skip
 UNLABELLED = ("unlabeled", "unlabelled")
-MASK_WORDS = r"(masks?|segs?|segmentations?|labels?|annotations?|gt|ground[ _-]?truths?)"
+MASK_WORDS = r"(masks?|segs?|segmentations?|labels?|anno|annotations?|gt|ground[ _-]?truths?)"
 MASK_FILE = re.compile(rf"(?i)(.+?)([ _.-]{MASK_WORDS}(_\d+)?)|({MASK_WORDS}[ _.-])(.+)")
 MASK_FOLDER = re.compile(rf"(?i)(.*[ _-])?{MASK_WORDS}")
 IMAGE_FOLDER = re.compile(r"(?i)(.*[ _-])?(images?|imgs?)")
@@ -22,6 +23,8 @@ def places(names: Sequence[str], root: Path, all_are_classes: bool) -> list[tupl
     paths = [tuple(name.split("/")[:-1]) for name in names]
     distinct = sorted(set(paths))
     is_split = not all_are_classes and _is_split(distinct)
+    if not all_are_classes:
+        _refuse_named_splits({path[0] for path in distinct if len(path) > 1}, root)
     found = {}
     for folders in distinct:
         part, below = "", folders
@@ -65,6 +68,29 @@ def _is_split(paths: Sequence[tuple[str, ...]]) -> bool:
     training = [path for path in paths if path and _part(path[0]) == ""]
     are_all_splits = all(_part(top) is not None for top in tops)
     return bool(training) and (are_all_splits or all(len(path) > 1 for path in training))
+
+
+def merged(names: Sequence[str], labels: Sequence[str]) -> str | None:
+    """A note, if every class has subfolders of the same names, which may be the real classes."""
+    below: dict[str, set[str]] = {}
+    for name, label in zip(names, labels, strict=True):
+        if label:
+            *subfolders, _ = f"/{name}".partition(f"/{label}/")[2].split("/")
+            below.setdefault(label, set()).update(subfolders[:1])
+    shared = sorted(set.intersection(*below.values())) if len(below) > 1 else []
+    note = f"Each class has the subfolders {listed(shared)}, which were merged, and are no classes."
+    return note if len(shared) > 1 else None
+
+
+def _refuse_named_splits(tops: set[str], root: Path) -> None:
+    """Such as `seg_train` and `seg_test`, which both hold folders."""
+    for train in (top for top in tops if "train" in top.lower() and _part(top) is None):
+        twins = {train.lower().replace("train", word) for word in ("test", "val", "valid")}
+        if test := min((top for top in tops if top.lower() in twins), default=None):
+            raise DataError(
+                f"{root / train} and {test} look like splits. Give the first as --data and the "
+                "second as --test. If they are classes, add --folders classes."
+            )
 
 
 def _part_beside_train(root: Path, folder: str) -> str:

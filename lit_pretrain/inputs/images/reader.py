@@ -21,9 +21,10 @@ from lit_pretrain.inputs import pixels
 from lit_pretrain.inputs.images import decoding, folders
 from lit_pretrain.inputs.images.tree import Tree, as_text
 from lit_pretrain.inputs.ranges import RangeCheck, span_of
-from lit_pretrain.inputs.reader import Reader, Rows, counted, evenly
+from lit_pretrain.inputs.reader import Reader, Rows, evenly
 from lit_pretrain.layers.input_format import InputFormat
 from lit_pretrain.layers.part import Shape, format_shape
+from lit_pretrain.wording import counted
 
 T = TypeVar("T")
 
@@ -65,6 +66,7 @@ class Images(Reader):
         index, self.label_type, self.has_class_labels = self.plain_index(), "text", True
         found = folders.places(self._names, self.path, self.options.folders == "classes")
         parts, labels = zip(*found, strict=True)
+        self.note(folders.merged(self._names, labels))
         return index.assign(label=list(labels), part=list(parts))
 
     def plain_index(self) -> pd.DataFrame:

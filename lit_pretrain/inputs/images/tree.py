@@ -8,7 +8,7 @@ from pathlib import Path
 
 from lit_pretrain.errors import DataError
 from lit_pretrain.inputs import limits
-from lit_pretrain.inputs.reader import counted, listed
+from lit_pretrain.wording import counted, listed
 
 IMAGE_SUFFIXES = (
     ".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp",

@@ -54,7 +54,7 @@ def encode(cells: pa.ChunkedArray, column: Column) -> NDArray[np.intp]:
     """Each cell's place among the column's categories, or −1."""
     words, places = distinct(cells)
     names = [_spelled(word, column.keeps_case) for word in words]
-    return _codes(names, list(map(tidy, column.categories)))[places]
+    return _codes(names, [plain(tidy(name)) for name in column.categories])[places]
 
 
 def _codes(names: list[str], categories: list[str]) -> NDArray[np.intp]:

@@ -18,11 +18,13 @@ from pyarrow import csv as arrow_csv
 
 from lit_pretrain.errors import ConfigError, DataError
 from lit_pretrain.inputs import limits
-from lit_pretrain.inputs.reader import counted, listed
 from lit_pretrain.inputs.tables.sheets import Sheet, column_names, key_of, named_faults
+from lit_pretrain.wording import counted, listed
 
 UNICODE = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"]
 WINDOWS = "cp1252"
+# To chardet, many control characters mean that a file is no text.
+WITHOUT_CONTROLS = bytes.maketrans(bytes(range(1, 32)), b" " * 31)
 DELIMITERS = ",;\t|"
 HEAD_BYTES, HEAD_ROWS, BLOCK_BYTES = 2**22, 30, 2**26
 NUMBER = re.compile(r"\s*[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?\s*")
@@ -72,7 +74,7 @@ def _as_utf8(path: Path, encoding: str | None) -> tuple[bytes, str]:
     content = _unpacked(path)
     try:
         found = chardet.detect(
-            content,
+            content.translate(WITHOUT_CONTROLS),
             max_bytes=len(content) + 1,
             include_encodings=[*UNICODE, encoding or WINDOWS],
             no_match_encoding=None,
@@ -152,6 +154,7 @@ def _cells(content: bytes, start: int, names: list[str], header: Header, path: P
             arrow_csv.ParseOptions(
                 delimiter=header.delimiter,
                 newlines_in_values=True,
+                ignore_empty_lines=len(names) > 1,
                 invalid_row_handler=skip_if_blank,
             ),
             arrow_csv.ConvertOptions(

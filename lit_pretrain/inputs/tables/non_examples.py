@@ -60,9 +60,9 @@ def summary_rows(
 def _at_the_end(values: Values, has_class: Flags, has_name: Flags) -> Rows:
     """Of (rows, columns) of values, with NaN where a cell is no number."""
     rows = np.arange(len(values))
-    if len(found := _subtotals(values)) > 1:
+    if len(found := _subtotals(values, has_class)) > 1:
         return found
-    if len(found := _subtotals(values[:-1])) > 1:
+    if len(found := _subtotals(values[:-1], has_class)) > 1:
         is_grand_total = _nearly(values[-1], values[found].sum(0), values, len(values)).any()
         return np.append(found, rows[-1]) if is_grand_total else rows[:0]
     for count in range(min(MOST_AT_AN_END, len(rows) - FEWEST_SUMMED), 0, -1):
@@ -92,7 +92,7 @@ def _sum_up(block: Values, body: Values, are_named: bool) -> bool:
     return bool((is_clear | ((matches == filled) & (filled > 0))).all())
 
 
-def _subtotals(values: Values) -> Rows:
+def _subtotals(values: Values, has_class: Flags) -> Rows:
     """Rows that each hold the sums since the one before, if the last row is one of them."""
     found: list[int] = []
     if len(values) > MOST_SEARCHED_FOR_SUBTOTALS:
@@ -102,12 +102,14 @@ def _subtotals(values: Values) -> Rows:
         rest = values[start:]
         sums = np.nancumsum(rest, 0) - np.nan_to_num(rest)
         matches = np.isclose(rest, sums, rtol=1e-6, atol=0)
-        closes = (matches | np.isnan(rest)).all(1) & (matches & (rest != 0)).any(1)
+        # Among zeros, a row that repeats another is its sum too.
+        is_beyond = np.abs(sums) > np.roll(np.fmax.accumulate(np.abs(rest)), 1, 0)
+        closes = (matches | np.isnan(rest)).all(1) & (matches & is_beyond).any(1)
         if not closes[2:].any():
             return np.array([], np.intp)
         start += 2 + int(closes[2:].argmax()) + 1
         found.append(start - 1)
-    return np.array(found, np.intp)
+    return np.array(found if 2 * has_class[found].sum() <= len(found) else [], np.intp)
 
 
 def _nearly(
@@ -115,9 +117,10 @@ def _nearly(
 ) -> Flags:
     """To within the rounding of the row, and that of so many added cells of the body."""
     unit = _unit(body[:100]).min(0)
-    slack = (
-        np.minimum(_unit(row), np.maximum(unit, 0.1)) / 2 + (unit < 1) * unit * np.sqrt(added) / 2
-    )
+    rounding = unit * np.sqrt(added) / 2
+    # Small whole numbers are counts, which were never rounded.
+    rounding = np.where(unit < 1, rounding, np.minimum(rounding, np.abs(expected) / 1000))
+    slack = np.minimum(_unit(row), np.maximum(unit, 0.1)) / 2 + rounding
     return np.asarray(np.abs(row - expected) <= 1.001 * slack + 1e-6 * np.abs(expected))
 
 

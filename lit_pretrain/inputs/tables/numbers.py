@@ -81,7 +81,8 @@ class Numbers:
     def _settle(self, name: str, example: str, trainings: Mark | None) -> Mark:
         if mark := self._given or self._shown:
             return mark
-        if self._sheet.delimiter in (",", None) and "," not in example:
+        is_bare = self._sheet.delimiter is None and not trainings
+        if (self._sheet.delimiter == "," or is_bare) and "," not in example:
             return "."
         if trainings:
             self.used_trainings = True

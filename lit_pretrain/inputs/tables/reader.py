@@ -17,14 +17,15 @@ from torch import Tensor
 from lit_pretrain.errors import DataError
 from lit_pretrain.inputs import labels, ranges
 from lit_pretrain.inputs.images import IMAGE_SUFFIXES
-from lit_pretrain.inputs.reader import Options, Reader, Rows, Times, counted, index_of, listed
+from lit_pretrain.inputs.reader import Options, Reader, Rows, Times, index_of
 from lit_pretrain.inputs.tables import categories, roles, sheets
-from lit_pretrain.inputs.tables.dates import are_in_order, read_dates
+from lit_pretrain.inputs.tables.dates import read_dates
 from lit_pretrain.inputs.tables.delimited import read_csv
 from lit_pretrain.inputs.tables.non_examples import blank_rows, summary_rows
 from lit_pretrain.inputs.tables.numbers import Numbers
 from lit_pretrain.inputs.tables.sheets import Sheet, text
 from lit_pretrain.layers.input_format import Column, InputFormat, Role
+from lit_pretrain.wording import counted, listed
 
 TIME_NAME = re.compile(r"(?i)(^|[\s_.-])(t|time|timestamp|datetime|date|day|week|month|year)$")
 VALUES_AT_ONCE = 2**22
@@ -67,12 +68,9 @@ class Table(Reader):
         if (own := self.sheet.find(name)) is None:
             return None
         found = categories.tally(self.sheet.columns[own], self.options.case)
-        is_folded = (
-            self.options.case != "keep"
-        )  # To part a group would leak, and to join two doesn't.
-        return np.array([*(w.lower() if is_folded else w for w in found.counts), ""], object)[
-            found.codes
-        ]
+        # To part a group would leak, and to join two doesn't.
+        names = [name if self.options.case == "keep" else name.lower() for name in found.counts]
+        return np.array([*names, ""], object)[found.codes]
 
     def times(self, own: InputFormat) -> Iterator[tuple[str, Times]]:
         """The column that `--time` names. Or else each of dates, or of numbers that count time."""
@@ -84,9 +82,7 @@ class Table(Reader):
                 yield name, times
             elif sheets.is_plain(cells) and (self.options.named_time or TIME_NAME.search(name)):
                 reading = self._numbers.either(cells)
-                if not reading.strays.any() and (
-                    self.options.named_time or are_in_order(reading.values)
-                ):
+                if not reading.strays.any():
                     yield name, reading.values
 
     def names(self, wanted: InputFormat) -> list[str]:
@@ -136,6 +132,7 @@ class Table(Reader):
                 f'training\'s, "{wanted.decimal}". --decimal names the other.'
             )
         self._check_ranges(wanted, values)
+        self._check_categories(wanted, values)
         for batch in torch.from_numpy(values).T.split(max(1, VALUES_AT_ONCE // len(names))):
             yield batch.contiguous()
 
@@ -224,6 +221,22 @@ class Table(Reader):
             shown = "; ".join(islice(named, 3))
             complaint = f"{self.path} has a range unlike training's: {shown}{more}."
             ranges.complain(self, complaint, is_general=2 * general > len(spans) > 1)
+
+    def _check_categories(self, wanted: InputFormat, codes: NDArray[np.float32]) -> None:
+        """A column is named if most of its filled cells are categories that the model lacks."""
+        named = []
+        for column, own in zip(wanted.inputs, codes, strict=True):
+            if column.role == "category" and (own < 0).any():
+                found = categories.tally(self.sheet.columns[self.column(column.name)], "keep")
+                unknown = found.codes[(own < 0) & (found.codes >= 0)]
+                if 2 * len(unknown) > sum(found.counts.values()):
+                    example, known = list(found.counts)[unknown[0]], listed(column.categories, 3)
+                    named.append(f"{column.name} has {example}, where training had {known}")
+        if named:
+            self.note(
+                f"Most of the categories in {self.path.name} are unknown to the model, and tell it "
+                f"nothing: {'; '.join(named[:3])}."
+            )
 
 
 def _only(sheet: Sheet, rows: Rows) -> Sheet:

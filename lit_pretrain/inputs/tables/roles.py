@@ -10,16 +10,23 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from lit_pretrain.errors import DataError
-from lit_pretrain.inputs.reader import Options, listed
+from lit_pretrain.inputs.ranges import is_blurred
+from lit_pretrain.inputs.reader import Options
 from lit_pretrain.inputs.tables.categories import Tally, tally
 from lit_pretrain.inputs.tables.dates import read_dates
 from lit_pretrain.inputs.tables.numbers import Numbers, Reading
 from lit_pretrain.inputs.tables.sheets import Sheet, is_plain, is_text
 from lit_pretrain.layers.input_format import Column, InputFormat, Role, Span
+from lit_pretrain.wording import listed
 
 ID_NAME = re.compile(r"(?i:(^|[\s_.-])(id|uuid|guid|serial)$|^(id|serial)[\s_])|[a-z](Id|ID)$")
 INDEX_NAME = re.compile(r"(?i)^(index|unnamed: \d+|__index_level_\d+__|\(column 1\))$")
-PERSON_NAME = re.compile(r"(?i)^(patient|subject|participant)([\s_.-]?(no|nr|number|code|id))?$")
+PERSON_NAME = re.compile(
+    r"(?i)^((patient|subject|participant|user|customer)([\s_.-]?(no|nr|nbr|num|number|code|id))?"
+    r"|u?subjid|mrn)$"
+)
+FRACTION = re.compile(r"-?\d*[.,]\d+")
+YES_OR_NO = frozenset({"yes", "no", "y", "n", "true", "false"})
 MOST_CATEGORIES, MOST_DECLARED_CATEGORIES = 100, 1000
 # Up to this many different values can be categories, however seldom each occurs.
 FEW_VALUES = 20
@@ -34,6 +41,7 @@ NOTES = {
     "marks": "Marks were taken for a missing category in {}.",
     "rare": "The rarest categories count as unknown in {}.",
     "text": "Text was read as numbers in {}.",
+    "offset": "Only about 7 digits are kept, which blurs {}. Subtract a constant to keep more.",
 }
 
 
@@ -58,7 +66,7 @@ class Judge:
 
     @property
     def notes(self) -> Iterator[str]:
-        return (NOTES[kind].format(listed(names)) for kind, names in self._noted.items())
+        return (NOTES[kind].format(listed(names)) for kind, names in self._noted.items() if names)
 
     def as_given(self, name: str, cells: pa.ChunkedArray, role: Role) -> Column:
         """A column whose role the user has given. One that names who was measured still groups."""
@@ -81,7 +89,7 @@ class Judge:
         if name in self._sheet.index or _has_id_name(name, cells):
             column = self.as_given(name, cells, "ID")
             if column.repeats and is_declared and name not in self._sheet.index:
-                self._ask_group_or_category(name, "is a category, and is named like an ID")
+                self._ask_group_or(name, "category", "is a category, and is named like an ID")
             return column
         if is_declared:
             return self._category(name, self._tally(name, cells), MOST_DECLARED_CATEGORIES)
@@ -106,8 +114,8 @@ class Judge:
             return Column(name, "ID", repeats=kinds < filled)
         if seldom_repeat or (words >= WORDS_IN_A_SENTENCE and kinds > MOST_CATEGORIES):
             return Column(name, "text")
-        if self._options.group is None and self._each_has_one_class(values):
-            self._ask_group_or_category(name, "has many values, whose rows each share a label")
+        if self._options.group is None and self._each_has_one_class(values.codes):
+            self._ask_group_or(name, "category", "has many values, whose rows each share a label")
         return self._category(name, values, MOST_CATEGORIES)
 
     def _tally(self, name: str, cells: pa.ChunkedArray) -> Tally:
@@ -135,7 +143,13 @@ class Judge:
             return column
         if column.span.low == column.span.high:
             return Column(name, "constant")
-        if len(values) <= FEW_VALUES or (values % 1).any() or len(np.unique(values)) < len(values):
+        self._noted["offset"] += [name] * is_blurred(values)
+        if len(values) <= FEW_VALUES or (values % 1).any():
+            return column
+        if len(np.unique(values)) < len(values):
+            if self._options.group is None and self._numbers_the_subjects(values):
+                finding = "has many whole numbers, whose rows each share a label"
+                self._ask_group_or(name, "number", finding)
             return column
         counts_off = column.span.high - column.span.low + 1 == len(values)
         if not (counts_off and column.span.low in (0, 1)) and self._sorts_the_classes(values):
@@ -153,19 +167,29 @@ class Judge:
         is_telling = len(ordered) > FEW_VALUES and 1 < kinds <= len(ordered) / 3
         return bool(is_telling and np.count_nonzero(np.diff(ordered)) < kinds)
 
-    def _each_has_one_class(self, values: Tally) -> bool:
-        known = (self._classes >= 0) & (values.codes >= 0)
-        if len(values.counts) <= FEW_VALUES:
+    def _each_has_one_class(self, codes: NDArray[np.intp]) -> bool:
+        known = (self._classes >= 0) & (codes >= 0)
+        if codes.max() < FEW_VALUES or not known.any():
             return False
-        pairs = np.unique(np.stack([values.codes[known], self._classes[known]]), axis=1)
-        kinds = len(np.unique(pairs[0]))
-        return bool(FEW_VALUES < kinds == pairs.shape[1] <= known.sum() / 2)
+        kinds = len(np.unique(codes[known]))
+        pairs = len(np.unique(codes[known] * (self._classes.max() + 1) + self._classes[known]))
+        return bool(FEW_VALUES < kinds == pairs <= known.sum() / 2)
 
-    def _ask_group_or_category(self, name: str, finding: str) -> None:
+    def _numbers_the_subjects(self, values: NDArray[np.float64]) -> bool:
+        """Each value has one class. Unlike in a measurement, the next often has another."""
+        distinct, codes = np.unique(values, return_inverse=True)
+        if not self._each_has_one_class(codes):
+            return False
+        ordered = self._classes[values.argsort()]
+        ordered = ordered[ordered >= 0]
+        changes = np.count_nonzero(np.diff(ordered))
+        return bool(3 * len(np.unique(ordered)) <= len(distinct) < 4 * changes)
+
+    def _ask_group_or(self, name: str, role: Role, finding: str) -> None:
         raise DataError(
             f"In {self._path}, column {name} {finding}. If new rows will have new values there, as "
             f'new patients do, add --group "{name}". If they will have these, add --data.roles '
-            f'"{{{name}: category}}".'
+            f'"{{{name}: {role}}}".'
         )
 
 
@@ -189,10 +213,16 @@ def _number(name: str, reading: Reading) -> Column:
 
 
 def _has_id_name(name: str, cells: pa.ChunkedArray) -> bool:
-    if PERSON_NAME.search(name):  # A subject may be maths, too.
-        values = tally(cells, "ignore").counts
-        return len(values) > FEW_VALUES or all(re.search(r"\d", value) for value in values)
-    return bool(ID_NAME.search(name) or INDEX_NAME.search(name))
+    """Unless the values deny it: a subject may be maths, a serial yes or no, and an index 0.73."""
+    is_person = PERSON_NAME.search(name)
+    if not (is_person or ID_NAME.search(name) or INDEX_NAME.search(name)):
+        return False
+    values = tally(cells, "ignore").counts
+    if is_person:
+        are_codes = set(values) - {"0", "1"} and all(re.search(r"\d", value) for value in values)
+        return len(values) > FEW_VALUES or bool(are_codes)
+    is_measured = INDEX_NAME.search(name) and any(map(FRACTION.fullmatch, values))
+    return not (is_measured or (values and YES_OR_NO.issuperset(values)))
 
 
 def _repeats(name: str, values: Tally) -> bool:

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pyarrow import parquet
 
@@ -79,6 +80,8 @@ def from_arrow(table: pa.Table, path: Path) -> Sheet:
         if pa.types.is_dictionary(column.type):
             declared.add(own)
             column = column.cast(column.type.value_type)
+        if pa.types.is_duration(column.type):
+            column = pc.divide(column, pa.scalar(1, pa.duration("s")))
         column = column.cast(STRING) if is_text(column.type) else column
         columns[names[own]] = column
     categorical, levels = (
@@ -125,6 +128,8 @@ def distinct(column: pa.ChunkedArray) -> tuple[list[str], NDArray[np.intp]]:
         column = pa.chunked_array([[None if c is None else str(c) for c in cells]], pa.string())
     elif pa.types.is_boolean(column.type):
         column = pa.chunked_array([pa.array(["False", "True"]).take(column.cast(pa.int8()))])
+    elif pa.types.is_timestamp(column.type):  # As a CSV file has them, whatever their unit.
+        column = pc.replace_substring_regex(column.cast(STRING), r"( 00:00:00)?(\.0+)?$", "")
     column = column if column.type == STRING else column.cast(STRING)
     encoded = (
         column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()

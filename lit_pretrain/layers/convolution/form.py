@@ -46,15 +46,15 @@ class Form(ABC):
     geometry: Geometry
 
     @abstractmethod
-    def up(self, visible: Tensor, weight: Tensor) -> Tensor:
+    def up(self, inputs: Tensor, weight: Tensor) -> Tensor:
         """Wv."""
 
     @abstractmethod
-    def down(self, hidden: Tensor, weight: Tensor) -> Tensor:
+    def down(self, outputs: Tensor, weight: Tensor) -> Tensor:
         """Wᵀh."""
 
     @abstractmethod
-    def correlate(self, visible: Tensor, hidden: Tensor) -> Tensor:
+    def correlate(self, inputs: Tensor, outputs: Tensor) -> Tensor:
         """The derivative by W, summed over the batch."""
 
 

@@ -31,17 +31,17 @@ class Spectral(Form):
         example = g.channels * transform(g.size) + g.filters * transform(g.maps)
         return batch * (example + 3 * rows // 2 * columns * pairs) + pairs * transform(g.kernel)
 
-    def up(self, visible: Tensor, weight: Tensor) -> Tensor:
-        of_visible, of_weight, of_hidden = _transforms(self.geometry, visible.dtype)
-        return of_hidden.back(of_visible(visible).bmm(of_weight(weight.transpose(0, 1))))
+    def up(self, inputs: Tensor, weight: Tensor) -> Tensor:
+        of_inputs, of_weight, of_outputs = _transforms(self.geometry, inputs.dtype)
+        return of_outputs.back(of_inputs(inputs).bmm(of_weight(weight.transpose(0, 1))))
 
-    def down(self, hidden: Tensor, weight: Tensor) -> Tensor:
-        of_visible, of_weight, of_hidden = _transforms(self.geometry, hidden.dtype)
-        return of_visible.back(of_hidden(hidden).bmm(of_weight(weight)))
+    def down(self, outputs: Tensor, weight: Tensor) -> Tensor:
+        of_inputs, of_weight, of_outputs = _transforms(self.geometry, outputs.dtype)
+        return of_inputs.back(of_outputs(outputs).bmm(of_weight(weight)))
 
-    def correlate(self, visible: Tensor, hidden: Tensor) -> Tensor:
-        of_visible, of_weight, of_hidden = _transforms(self.geometry, hidden.dtype)
-        return of_weight.back(of_hidden(hidden).mT.bmm(of_visible(visible)))
+    def correlate(self, inputs: Tensor, outputs: Tensor) -> Tensor:
+        of_inputs, of_weight, of_outputs = _transforms(self.geometry, outputs.dtype)
+        return of_weight.back(of_outputs(outputs).mT.bmm(of_inputs(inputs)))
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from lit_pretrain.runs.files import write_text
-from lit_pretrain.study.findings import Findings
-from lit_pretrain.study.store import Store
+from lit_pretrain.study.analysis.findings import Findings
+from lit_pretrain.study.execution.store import Store
 
 __all__ = ["write_report"]
 

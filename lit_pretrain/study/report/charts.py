@@ -13,9 +13,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullLocator, StrMethodFormatter
 
-from lit_pretrain.study.findings import Findings
+from lit_pretrain.study.analysis.findings import Findings
+from lit_pretrain.study.analysis.statistics import Interval
 from lit_pretrain.study.report.tables import arms_by_topology
-from lit_pretrain.study.statistics import Interval
 
 COLOURS = (
     "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00",

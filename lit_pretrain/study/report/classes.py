@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lit_pretrain.study.findings import Findings
+from lit_pretrain.study.analysis.findings import Findings
 from lit_pretrain.study.report.tables import Entry, Table
 
 MOST_CLASSES_ACROSS = 30

@@ -7,10 +7,10 @@ from torch import Tensor
 from lit_pretrain import pictures, training
 from lit_pretrain.layers import Network
 from lit_pretrain.runs.checkpoint import from_checkpoint
-from lit_pretrain.study.findings import Findings
-from lit_pretrain.study.graph import Node
-from lit_pretrain.study.results import Result
-from lit_pretrain.study.store import Store
+from lit_pretrain.study.analysis.findings import Findings
+from lit_pretrain.study.analysis.results import Result
+from lit_pretrain.study.execution.store import Store
+from lit_pretrain.study.planning.graph import Stage
 
 MOST_MISTAKES_SHOWN = 60
 MOST_BUDGETS_DRAWN = 3
@@ -60,11 +60,11 @@ def filters(findings: Findings, store: Store) -> Filters | None:
         stages, result = design.methods[arm.method].stages, arm.results[0]
         layer = stages[-1].finetune and next(iter(design.networks[arm.network].layers), None)
         if layer and arm.labels in budgets and not result.failure:
-            nodes = {PRETRAINED: _pretraining(result), f"{arm.labels:,} labels": result.node}
-            for column, node in nodes.items():
-                if node and (picture := _draw_filters(_network(store, node), layer)):
+            shown = {PRETRAINED: _pretraining(result), f"{arm.labels:,} labels": result.stage}
+            for column, stage in shown.items():
+                if stage and (picture := _draw_filters(_network(store, stage), layer)):
                     drawn.setdefault(arm.name, {})[column] = picture
-            reinitialised[arm.name] = any(layer in (step.reinitialise or ()) for step in stages)
+            reinitialised[arm.name] = any(layer in (spec.reinitialise or ()) for spec in stages)
     columns = [PRETRAINED, *(f"{labels:,} labels" for labels in budgets)]
     columns = [column for column in columns if any(column in row for row in drawn.values())]
     return (
@@ -77,7 +77,7 @@ def mistakes(findings: Findings, store: Store) -> Mistakes | None:
     result = findings.best_result()
     if result is None or findings.design.data.dataset.regression:
         return None
-    network = _network(store, result.node)
+    network = _network(store, result.stage)
     data = findings.data_of(result)
     test = data.split("test")
     # A stable sort breaks ties as the argmax behind the reported error does.
@@ -97,17 +97,18 @@ def mistakes(findings: Findings, store: Store) -> Mistakes | None:
     return Mistakes(result, len(test), len(wrong), second, shown)
 
 
-def _pretraining(result: Result) -> Node | None:
-    return next((node for node in result.node.lineage() if not node.procedure.supervised), None)
+def _pretraining(result: Result) -> Stage | None:
+    return next((stage for stage in result.stage.lineage() if not stage.config.supervised), None)
 
 
-def _network(store: Store, node: Node) -> Network:
-    return from_checkpoint(store.weights(node.key, "best")).eval()
+def _network(store: Store, stage: Stage) -> Network:
+    return from_checkpoint(store.weights(stage.key, "best")).eval()
 
 
 def _draw_filters(network: Network, name: str) -> bytes | None:
     layer = network.layers[name]
-    layer.fold()  # As fine-tuning does first, so that a learned σ doesn't pass for a change.
+    # As fine-tuning does first, so that a learned σ doesn't pass for a change.
+    layer.make_feed_forward()
     picture = pictures.filters(layer)
     return None if picture is None else pictures.png(picture)
 

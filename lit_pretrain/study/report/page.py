@@ -5,26 +5,27 @@ from collections import defaultdict
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from lit_pretrain.study import verdict
-from lit_pretrain.study.findings import Findings
-from lit_pretrain.study.graph import Cell
+from lit_pretrain.study.analysis import verdict
+from lit_pretrain.study.analysis.findings import Findings
+from lit_pretrain.study.analysis.statistics import CONFIDENCE
+from lit_pretrain.study.execution.store import Store
+from lit_pretrain.study.planning.graph import Cell
 from lit_pretrain.study.report import charts, classes, examples, tables, transfer
-from lit_pretrain.study.statistics import CONFIDENCE
-from lit_pretrain.study.store import Store
+from lit_pretrain.wording import counted
 
 
 def render(findings: Findings, store: Store) -> str:
     single_task = findings.design.transitions is None
     many_budgets = len(findings.budgets) > tables.MOST_BUDGETS_ACROSS
-    briefing = findings.briefing
+    data_summary = findings.data_summary
     template = _environment().get_template("report.html")
     return template.render(
         findings=findings,
         design=findings.design,
-        data_name=briefing.data.paths["data"].name
-        if briefing
+        data_name=data_summary.data.paths["data"].name
+        if data_summary
         else type(findings.design.data).__name__,
-        briefing=briefing,
+        data_summary=data_summary,
         remarks=verdict.remarks(findings),
         confusion=classes.confusion(findings) if single_task else None,
         confidence=f"{CONFIDENCE:.0%}",
@@ -51,7 +52,7 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(count=tables.count, describe=tables.describe, data_uri=_data_uri)
+    environment.filters.update(count=counted, describe=tables.describe, data_uri=_data_uri)
     return environment
 
 

@@ -3,9 +3,10 @@
 import math
 from dataclasses import dataclass
 
-from lit_pretrain.study import verdict
-from lit_pretrain.study.design import Design, Step
-from lit_pretrain.study.findings import Arm, Comparison, Findings
+from lit_pretrain.study.analysis import verdict
+from lit_pretrain.study.analysis.findings import Arm, Comparison, Findings
+from lit_pretrain.study.design.schema import Design, StageSpec
+from lit_pretrain.wording import counted
 
 MOST_BUDGETS_ACROSS = 4
 SPLITS = {
@@ -110,27 +111,23 @@ def arms_by_topology(findings: Findings) -> dict[str, list[Arm]]:
 
 def failed_pairs(number: int) -> tuple[str, ...]:
     """The notes of an entry that leaves out so many pairs."""
-    return (f"{count(number, 'pair')} failed",) if number else ()
+    return (f"{counted(number, 'pair')} failed",) if number else ()
 
 
-def describe(step: Step, design: Design) -> str:
-    if step.rival:
-        return f"Fit {type(step.rival).__name__}, with the settings that validate best"
-    if step.pretrain:
-        return f"Pretrain on {SPLITS[step.pretrain]}"
-    if step.reinitialise is not None:
-        return f"Reinitialise {', '.join(step.reinitialise) or 'nothing'}"
-    name = step.finetune or step.probe or ""
+def describe(spec: StageSpec, design: Design) -> str:
+    if spec.rival:
+        return f"Fit {type(spec.rival).__name__}, with the settings that validate best"
+    if spec.pretrain:
+        return f"Pretrain on {SPLITS[spec.pretrain]}"
+    if spec.reinitialise is not None:
+        return f"Reinitialise {', '.join(spec.reinitialise) or 'nothing'}"
+    name = spec.finetune or spec.probe or ""
     recipe = design.recipes[name]
-    action = "Train all weights" if step.finetune else "Train a head on frozen features"
-    lengths = [count(n, u) for n, u in ((recipe.steps, "update"), (recipe.epochs, "epoch")) if n]
+    action = "Train all weights" if spec.finetune else "Train a head on frozen features"
+    lengths = [counted(n, u) for n, u in ((recipe.steps, "update"), (recipe.epochs, "epoch")) if n]
     length = f"the longer of {' and '.join(lengths)}" if len(lengths) > 1 else lengths[0]
     each = " of each increment" if recipe.model.training_split == "increment" else ""
     return f"{action} by recipe {name}: {length}{each}, in batches of {recipe.batch_size:,}"
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def _by_budget(corner: str, entries: dict[tuple[str, int], Entry]) -> Table:

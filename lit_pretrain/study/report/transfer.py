@@ -7,11 +7,11 @@ from typing import Any
 
 import pandas as pd
 
-from lit_pretrain.study.findings import Findings
+from lit_pretrain.study.analysis.findings import Findings
+from lit_pretrain.study.analysis.statistics import Interval
 from lit_pretrain.study.report import transfer_tables as white
 from lit_pretrain.study.report.charts import Chart, improvement_chart
 from lit_pretrain.study.report.tables import Entry, Table, failed_pairs
-from lit_pretrain.study.statistics import Interval
 
 FAILED = Entry("failed")
 

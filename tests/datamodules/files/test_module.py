@@ -10,7 +10,7 @@ from lit_pretrain.datamodules import Files
 from lit_pretrain.datamodules.files import neighbours
 from lit_pretrain.errors import DataError
 from lit_pretrain.inputs.images import decoding
-from lit_pretrain.study.briefing import Briefing
+from lit_pretrain.study.planning.data_summary import DataSummary
 
 
 def frame(count=100, seed=0, **columns):
@@ -88,7 +88,7 @@ def test_a_tight_class_is_not_taken_for_copies(files):
     table.iloc[::2, :12] = table.iloc[::2, :12] / 100 + 5
     data = files(table)
     assert len(np.unique(data.survey.ties.units)) == 40
-    assert any(warning.startswith("Within a, all") for warning in Briefing(data).warnings)
+    assert any(warning.startswith("Within a, all") for warning in DataSummary(data).warnings)
 
 
 def test_copies_of_a_given_test_set_leave_training(files):
@@ -338,3 +338,87 @@ def test_notes_outlast_the_cache(files, tmp_path):
     first = files(table, unlabeled=table.assign(x0=table.x0 + 100))
     assert len(first.notes) == 2
     assert Files(first.paths["data"], first.paths["unlabeled"]).notes == first.notes
+
+
+def walk(count=400, **columns):
+    """Features that wander, and labels without a signal that come in runs."""
+    random = np.random.default_rng(0)
+    steps = pd.DataFrame(random.normal(size=(count, 6)).cumsum(0)).add_prefix("x")
+    return steps.assign(label=random.choice(["a", "b"], count // 20).repeat(20), **columns)
+
+
+@pytest.mark.parametrize("name", ["timestamp", "date"])
+def test_shuffled_rows_are_put_in_order_by_a_number_that_counts_time(files, name):
+    rows = walk(**{name: 20230101 + 600 * np.arange(400)}).sample(frac=1, random_state=0)
+    assert files(rows).survey.ties.timeline.source == name
+
+
+def test_groups_that_cut_across_a_drift_in_time_are_asked_about(files):
+    rows = walk(operator_id=np.random.default_rng(1).integers(12, size=400))
+    with pytest.raises(DataError, match=r"--group none.*--time none"):
+        files(rows).split("train")
+    assert files(rows, group="none").survey.ties.timeline
+
+
+def test_a_few_years_in_order_make_no_timeline(files):
+    assert files(frame(99, year=np.repeat([2007, 2008, 2009], 33))).survey.ties.timeline is None
+
+
+def test_near_copies_are_found_among_two_features(files):
+    random = np.random.default_rng(0)
+    points = random.normal(size=(50, 2)).repeat(2, 0) + random.normal(size=(100, 2)) / 1000
+    units = files(
+        pd.DataFrame(points, columns=["p", "q"]).assign(label=frame().label)
+    ).survey.ties.units
+    assert (units[::2] == units[1::2]).all() and len(set(units)) > 40
+
+
+@pytest.mark.parametrize("apart", [1, 50])
+def test_an_outlier_or_a_second_cluster_makes_no_near_copies(files, apart):
+    rows = frame(label=np.linspace(0, 1, 100) ** 2).sample(frac=1, random_state=0)
+    rows.iloc[:apart, :12] += 1000
+    data = files(rows)
+    assert len(set(data.survey.ties.units)) == 100
+
+
+def test_ids_that_the_test_data_shares_are_pointed_out(files):
+    names = [f"P{number}" for number in range(150)]
+    data = files(frame(part_id=names[:100]), test=frame(seed=1, part_id=names[50:]))
+    assert any("50 of the test data's values of part_id" in note for note in data.notes)
+
+
+def test_a_quantity_that_single_precision_would_blur_is_refused(files):
+    with pytest.raises(DataError, match="Subtract a constant"):
+        files(frame(label=1.7e9 + np.linspace(0, 50, 100))).split("train")
+
+
+def test_columns_that_an_earlier_model_lacks_are_named(files):
+    wanted = files(frame()).input_format
+    data = files(frame(extra=np.linspace(0, 1, 100) ** 2))
+    data.conform_to(wanted)
+    assert any("without the columns extra" in note for note in data.notes)
+
+
+def test_data_without_labels_can_be_summed_up(files):
+    assert not (files(frame().drop(columns="label")).survey.ties.originals >= 0).any()
+
+
+def tree(root, *folders):
+    for place, folder in enumerate(folders):
+        (root / folder).mkdir(parents=True)
+        Image.new("L", (4, 4), 20 * place).save(root / folder / "1.png")
+    return root
+
+
+def test_splits_under_other_names_are_not_taken_for_classes(files, tmp_path):
+    root = tree(tmp_path / "a", "seg_train/cat", "seg_train/dog", "seg_test/cat", "seg_test/dog")
+    with pytest.raises(DataError, match="look like splits"):
+        files(root).split("train")
+    root = tree(tmp_path / "b", "lab/cat", "lab/dog", "field/cat", "field/dog")
+    assert any("subfolders cat, dog" in note for note in files(root).survey.notes)
+
+
+def test_a_test_folder_with_splits_of_its_own_is_refused(files, tmp_path):
+    root = tree(tmp_path / "a", "train/cat", "train/dog", "test/cat", "test/dog")
+    with pytest.raises(DataError, match="splits of its own"):
+        files(root / "train", test=root).split("train")

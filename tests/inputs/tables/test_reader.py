@@ -348,3 +348,70 @@ def test_a_column_in_other_units_is_named(table, factor):
 def test_two_label_columns_are_named(table):
     with pytest.raises(DataError, match="names several columns"):
         table(SALES, label="town,label").index()
+
+
+def test_a_sparse_label_that_repeats_its_row_makes_no_subtotals(table):
+    rows = pd.DataFrame({"kind": np.resize(list("abc"), 15), "label": [0, 1, 0, 0, 1] * 3})
+    assert len(table(rows)) == 15
+
+
+def test_a_total_of_figures_that_were_rounded_is_a_total(table):
+    exact = np.random.default_rng(3).uniform(500, 9000, (40, 3))
+    rows = pd.DataFrame(np.vstack([exact, exact.sum(0)]).round().astype(int), columns=list("abc"))
+    assert (rows[:-1].sum() != rows.iloc[-1]).any()
+    assert len(table(rows.assign(region=[*(f"r{n}" for n in range(40)), "Total"]))) == 40
+
+
+def test_an_empty_line_of_a_single_column_gets_its_answer(table):
+    wanted = proposed(table("x,label\n1,a\n5,b\n"))
+    found = values(table("x\n1\n\n5\n", purpose="answers"), wanted)
+    np.testing.assert_array_equal(found, [[1], [np.nan], [5]])
+
+
+def test_control_characters_do_not_stop_valid_utf8(table):
+    reader = table("x,label\n1,\x02é\x03\n2,\x1b[1mb\x1b[0m\n")
+    assert reader.index().label.tolist() == ["\x02é\x03", "\x1b[1mb\x1b[0m"]
+
+
+def test_trainings_mark_settles_the_text_of_a_frame(table):
+    wanted = proposed(table("x;label\n1.234,5;a\n2.000,25;b\n"))
+    frame = pd.DataFrame({"x": ["1.500"]}).to_parquet()
+    assert values(table(frame, "new.parquet", purpose="answers"), wanted).item() == 1500
+
+
+@pytest.mark.parametrize("unit", ["s", "ms", "ns"])
+def test_the_unit_in_which_times_are_stored_changes_nothing(table, unit):
+    wanted = proposed(table("day,wait,label\n2024-01-01,60,a\n2024-02-01,90,b\n"))
+    day, wait = pd.to_datetime(["2024-02-01"]), pd.to_timedelta([90], "s")
+    frame = pd.DataFrame({"day": day.as_unit(unit), "wait": wait.as_unit(unit)}).to_parquet()
+    assert values(table(frame, "new.parquet", purpose="answers"), wanted).tolist() == [[1, 90]]
+
+
+def test_a_column_whose_categories_are_mostly_unknown_is_named(table):
+    wanted = proposed(table("pet,label\ncat,a\ndog,b\ncat,a\n"))
+    values(reader := table("pet\nowl\nowl\ncat\n", purpose="answers"), wanted)
+    assert "pet has owl, where training had cat" in reader.notes[-1]
+    values(reader := table("pet\nowl\ndog\ncat\n", purpose="answers"), wanted)
+    assert not reader.notes
+
+
+@pytest.mark.parametrize("name", ["patient_nbr", "MRN", "USUBJID", "user", "customer"])
+def test_the_usual_names_of_a_subject_make_an_id(table, name):
+    rows = pd.DataFrame({name: np.arange(60) // 2 * 7, "x": np.arange(60) / 7, "label": "a"})
+    first = proposed(table(rows)).columns[0]
+    assert (first.name, first.role, first.repeats) == (name, "ID", True)
+
+
+def test_values_can_deny_the_name_of_an_id(table):
+    rows = pd.DataFrame(
+        {"serial": ["yes", "no"] * 5, "Index": np.arange(10) / 7, "user": [0, 1] * 5}
+    )
+    assert len(proposed(table(rows)).inputs) == 3
+
+
+def test_whole_numbers_that_stand_for_subjects_are_asked_about_but_a_measurement_is_not(table):
+    number = np.arange(120) // 3 * 7
+    by_subject = np.random.default_rng(0).choice(["a", "b"], 40).repeat(3)
+    with pytest.raises(DataError, match='--group "plot"'):
+        proposed(table(pd.DataFrame({"plot": number, "label": by_subject})))
+    assert proposed(table(pd.DataFrame({"age": number, "label": number > 100}))).inputs

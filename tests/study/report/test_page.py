@@ -14,12 +14,13 @@ from lit_pretrain import pictures
 from lit_pretrain.datamodules import Examples, Sample
 from lit_pretrain.datamodules.base import Dataset
 from lit_pretrain.runs.checkpoint import from_checkpoint
-from lit_pretrain.study import command, verdict
-from lit_pretrain.study.findings import Findings
+from lit_pretrain.study import command
+from lit_pretrain.study.analysis import verdict
+from lit_pretrain.study.analysis.findings import Findings
+from lit_pretrain.study.analysis.results import Result
+from lit_pretrain.study.analysis.statistics import Interval
+from lit_pretrain.study.execution.store import Store
 from lit_pretrain.study.report import charts, examples, transfer, write_report
-from lit_pretrain.study.results import Result
-from lit_pretrain.study.statistics import Interval
-from lit_pretrain.study.store import Store
 
 ODD = "_<i>$\\frac$&猫"
 METHODS = {
@@ -58,11 +59,11 @@ def invented(graph, outcome):
     """Each cell makes `outcome(cell)` mistakes in 100, or fails with that text."""
 
     def result(cell):
-        node, wrong = cell.candidates[cell.labels], outcome(cell)
+        stage, wrong = cell.candidates[cell.labels], outcome(cell)
         if isinstance(wrong, str):
-            return Result(cell, node, wrong)
+            return Result(cell, stage, wrong)
         rows = np.arange(100)
-        return Result(cell, node, None, (wrong + 1) / 100, 0.2, 1.0, rows, rows < wrong)
+        return Result(cell, stage, None, (wrong + 1) / 100, 0.2, 1.0, rows, rows < wrong)
 
     return Findings(graph, [result(cell) for cell in graph.cells])
 
@@ -114,12 +115,12 @@ def test_the_verdict_comes_first_and_the_page_stands_alone(trained):
 
 def test_filters_are_those_after_pretraining_and_at_each_budget(trained):
     findings, store, _ = trained
-    first = {r.cell.method: r.node for r in findings.results if r.cell.fold == 0}
+    first = {r.cell.method: r.stage for r in findings.results if r.cell.fold == 0}
     drawn = [
         pictures.png(
-            pictures.filters(from_checkpoint(store.weights(node.key, "best")).layers["h1"])
+            pictures.filters(from_checkpoint(store.weights(stage.key, "best")).layers["h1"])
         )
-        for node in (first[ODD].parent, first[ODD], first["scratch"])
+        for stage in (first[ODD].parent, first[ODD], first["scratch"])
     ]
     assert len(set(drawn)) == 3
     found, budget = examples.filters(findings, store), f"{findings.budgets[0]:,} labels"

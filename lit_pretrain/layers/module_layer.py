@@ -1,0 +1,123 @@
+"""Any `nn.Module` as a layer."""
+
+from abc import abstractmethod
+from collections.abc import Collection
+
+import torch
+from torch import Tensor, nn
+
+from lit_pretrain.errors import ConfigError
+from lit_pretrain.layers.batch_norm import TORCH_BATCH_NORMS, share_statistics
+from lit_pretrain.layers.initialisation import Init
+from lit_pretrain.layers.layer import Layer
+from lit_pretrain.layers.looking import looking
+from lit_pretrain.layers.part import Shape, format_shape
+from lit_pretrain.noise import Noise
+
+
+class ModuleLayer(Layer):
+    """Wraps a torch module. A subclass defines `create`, and perhaps `load_outside_weights`.
+
+    The module's parts keep their dotted names below the layer's, as in `resnet.layer4.0`, and can
+    be frozen and reinitialised by them. A saved network holds all the weights, so loading it calls
+    only the constructor and `create`.
+
+    Example:
+        >>> class Linear(ModuleLayer):
+        ...     def create(self, input_shape):
+        ...         return nn.Linear(input_shape[0], 4)
+        >>> layer = Linear()
+        >>> layer.build((9,))
+        >>> layer.output_shape
+        (4,)
+    """
+
+    module: nn.Module
+
+    @abstractmethod
+    def create(self, input_shape: Shape) -> nn.Module:
+        """A module with random weights, for batches of this shape. It must never download."""
+
+    def load_outside_weights(self, module: nn.Module) -> None:
+        """Fill a new network's module with the weights that `outside_weights` names."""
+        raise ConfigError(f"{type(self).__name__} names outside_weights, but can't load them.")
+
+    def build(self, input_shape: Shape) -> None:
+        self.input_shape = input_shape
+        self.module = self._created(Noise(0))
+        self.output_shape, self._first_part = self._traced()
+        has_batch_norm = any(isinstance(part, TORCH_BATCH_NORMS) for part in self.modules())
+        self.smallest_batch = max(self.smallest_batch, 1 + has_batch_norm)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        outputs: Tensor = self.module(inputs)
+        return outputs
+
+    def initialise(self, init: Init | None, noise: Noise) -> None:
+        if init is None:
+            self.module.load_state_dict(self._created(noise).state_dict())
+        else:
+            self.reset(init, noise)
+        if self.outside_weights:
+            with torch.no_grad():
+                self.load_outside_weights(self.module)
+
+    def reset(self, init: Init, noise: Noise) -> None:
+        self.reset_part("", init, noise)
+
+    @torch.no_grad()
+    def reset_part(self, name: str, init: Init, noise: Noise) -> None:
+        """Biases become zero, and gains and running statistics start as the module's own do."""
+        part = self.part(name)
+        part.load_state_dict(self._created(noise).get_submodule(name).state_dict())
+        for own, parameter in part.named_parameters():
+            if parameter.ndim > 1:
+                parameter.copy_(init.draw(parameter, parameter[0].numel(), noise))
+            elif own.endswith("bias"):
+                parameter.zero_()
+
+    def part(self, name: str) -> nn.Module:
+        try:
+            return self.module.get_submodule(name)
+        except AttributeError:
+            known = ", ".join(own for own, _ in self.module.named_children()) or "none"
+            raise ConfigError(
+                f"it has no part named {name}. Its outer parts are: {known}."
+            ) from None
+
+    def reads_input_through(self, name: str) -> bool:
+        return f"{self._first_part}.".startswith(f"{name}.")
+
+    def share_batch_statistics(self, across_ranks: bool) -> None:
+        for part in self.modules():
+            if isinstance(part, TORCH_BATCH_NORMS):
+                share_statistics(part, across_ranks)
+
+    def _lies_in(self, tensor: str, parts: Collection[str]) -> bool:
+        return any(tensor.startswith(f"module.{part}.") for part in parts)
+
+    def _created(self, noise: Noise) -> nn.Module:
+        with noise.as_global():
+            return self.create(self.input_shape)
+
+    def _traced(self) -> tuple[Shape, str]:
+        """The shape of an output, and the name of the first part with weights that runs."""
+        order: list[str] = []
+        hooks = [
+            part.register_forward_pre_hook(lambda *_, name=name: order.append(name))
+            for name, part in self.module.named_modules()
+            if list(part.parameters(recurse=False))
+        ]
+        try:
+            with looking(self):
+                outputs = self(torch.zeros(2, *self.input_shape))
+        except RuntimeError as error:
+            raise ConfigError(
+                f"it fails on input of {format_shape(self.input_shape)}: {error}"
+            ) from None
+        finally:
+            for hook in hooks:
+                hook.remove()
+        if not isinstance(outputs, Tensor):
+            raise ConfigError(f"its module must give one tensor, not a {type(outputs).__name__}.")
+        return tuple(outputs.shape[1:]), next(iter(order), "")

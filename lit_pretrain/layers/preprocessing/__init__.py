@@ -1,0 +1,1 @@
+"""Transformations of raw input, fitted on training data and saved with the network."""

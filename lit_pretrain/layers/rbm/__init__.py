@@ -1,0 +1,1 @@
+"""Restricted Boltzmann machines: their units, connectivity and mathematics."""

@@ -1,0 +1,1 @@
+"""The rules that train a restricted Boltzmann machine."""

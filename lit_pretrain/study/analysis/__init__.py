@@ -1,0 +1,1 @@
+"""From finished stages to errors, intervals and a verdict."""

@@ -1,0 +1,207 @@
+"""Studies from Python: data in memory goes in, and results that a notebook shows come out."""
+
+import html
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from lit_pretrain import configs
+from lit_pretrain.datamodules.cache import keep
+from lit_pretrain.errors import DataError, RunError, require
+from lit_pretrain.inputs import Options
+from lit_pretrain.inputs.objects import as_file, content_of
+from lit_pretrain.inputs.reader import OFF
+from lit_pretrain.layers import Network
+from lit_pretrain.layers.batches import single_precision
+from lit_pretrain.runs import folder, load, prediction
+from lit_pretrain.settings import data_flags
+from lit_pretrain.study import command
+from lit_pretrain.study.analysis import saved_losses
+from lit_pretrain.study.analysis.statistics import Interval
+from lit_pretrain.study.design.flags import read_study
+from lit_pretrain.study.execution.best import BEST
+
+REPORT_HEIGHT = 900
+
+
+@dataclass(frozen=True)
+class Report:
+    """A study's page, which a notebook shows inline."""
+
+    path: Path
+
+    def _repr_html_(self) -> str:
+        page = html.escape(self.path.read_text(encoding="utf-8"))
+        return f'<iframe sandbox srcdoc="{page}" width="100%" height="{REPORT_HEIGHT}"></iframe>'
+
+
+class Study:
+    """A finished study.
+
+    Args:
+        path: Its folder.
+
+    Attributes:
+        results: A row for each model.
+        verdict: In words, under the table of errors.
+        report: The page, which a notebook shows inline.
+    """
+
+    def __init__(self, path: str | Path) -> None:
+        self.folder = Path(path)
+        folder.stored_identity(self.folder)
+        if not (self.folder / folder.SUMMARY).exists():
+            raise RunError(f"{self.folder} isn't a finished study.")
+        self.verdict = (self.folder / folder.SUMMARY).read_text(encoding="utf-8")
+        self.results = pd.read_csv(
+            self.folder / folder.RESULTS, dtype={"method": str, "network": str}
+        )
+        self.report = Report(self.folder / command.REPORT)
+
+    @cached_property
+    def best(self) -> Network:
+        """The model in `best/`."""
+        return load(self.folder / BEST)
+
+    def predict(self, data: Any, **options: Any) -> pd.DataFrame:
+        """The best model's answers, as `lit-pretrain predict` gives them, on a frame's own index.
+
+        Args:
+            data: In any form that `compare` takes.
+            options: `predict`'s flags: `id`, `decimal`, `encoding`, `exclude` and `channels`.
+        """
+        content = content_of(data, as_table=self.best.input_format.values == "table")
+        if isinstance(options.get("exclude"), str):
+            options["exclude"] = [options["exclude"]]
+        with single_precision():
+            table = prediction.answers(self.best, content, Options(**options))
+        return table.set_axis(data.index) if isinstance(data, pd.DataFrame | pd.Series) else table
+
+    def contrast(self, method: str, control: str, labels: int | None = None) -> Interval:
+        """The control's test error less the method's, by default at the largest budget."""
+        require(
+            (self.folder / saved_losses.LOSSES).exists(),
+            "A transfer study's report has its contrasts.",
+        )
+        table = self.results[self.results.labels == (labels or self.results.labels.max())]
+        require(len(table), f"The study has no budget of {labels} labels.")
+        is_on_several = table.groupby("method").network.transform("nunique") > 1
+        names = table.method.where(~is_on_several, table.method + " (" + table.network + ")")
+        for name in (method, control):
+            require(
+                name in set(names),
+                f"No method is named {name}. Choose from: {', '.join(names.unique())}.",
+            )
+        return saved_losses.gain(
+            self.folder, *(list(table.index[names == n]) for n in (method, control))
+        )
+
+    def _repr_html_(self) -> str:
+        return self.report._repr_html_()
+
+
+def compare(
+    data: Any = None,
+    y: Any = None,
+    *,
+    unlabeled: Any = None,
+    source: Any = None,
+    test: Any = None,
+    config: str | Path | None = None,
+    **options: Any,
+) -> Study:
+    """`lit-pretrain compare`, from Python.
+
+    Args:
+        data: A path, an array, a DataFrame, or a torch `Dataset` of inputs or of (input, label).
+        y: The labels, or the name of the column that holds them. −1, NaN, None or empty text
+            means unlabelled.
+        unlabeled: More examples, in any of those forms.
+        source: Examples from a related domain.
+        test: Labelled examples to test on: a form that holds its labels, or (inputs, labels).
+        config: A file or a shipped config, in place of the study that the data suggests.
+        options: Any other flag, such as `out="runs/mine"`, `folds=3` or `group="patient"`.
+            `group` and `time` may also hold a value for each example.
+    """
+    if isinstance(y, str):
+        y, options["label"] = None, y
+    label = "label" if options.get("label") is None else str(options["label"])
+    beside = {label: y}
+    for name in ("group", "time"):
+        if options.get(name) is False:
+            options[name] = OFF
+        elif pd.api.types.is_list_like(options.get(name)):
+            beside[name], options[name] = options[name], name
+    if isinstance(data, pd.DataFrame):
+        require(
+            "group" not in beside or all(map(_has_groups, (unlabeled, test))),
+            "The other frames need their groups too. Put them in a column of each, and name it.",
+        )
+        if "time" in beside and "time" not in data:  # It orders the rows, and is no input.
+            ignored = options.get("ignore") or []
+            options["ignore"] = [
+                *(ignored.split(",") if isinstance(ignored, str) else ignored),
+                "time",
+            ]
+    if isinstance(getattr(y, "dtype", None), pd.CategoricalDtype):
+        options.setdefault("task", "classes")
+    test, test_labels = test if isinstance(test, tuple) else (test, None)
+    given = {"data": data, "unlabeled": unlabeled, "source": source, "test": test}
+    besides = {"data": beside, "test": {label: test_labels}}
+    paths = {
+        name: _as_path(name, content_of(value, besides.get(name), label))
+        for name, value in given.items()
+        if value is not None
+    }
+    flags = [f"--config={configs.find(str(config))}"] if config else []
+    flags += [f"--{name}={path}" for name, path in paths.items()]
+    flags += [_as_flag(name, value) for name, value in options.items()]
+    try:
+        with single_precision():
+            return Study(command.compare(*read_study(flags)))
+    except DataError as error:
+        message = str(error)
+        for name, path in paths.items():  # The user has never seen the cache's copy.
+            message = (
+                message
+                if isinstance(given[name], str | Path)
+                else message.replace(str(path), f"`{name}`")
+            )
+        raise DataError(message) from None
+
+
+def _has_groups(other: Any) -> bool:
+    other = other[0] if isinstance(other, tuple) else other
+    return not isinstance(other, pd.DataFrame) or "group" in other
+
+
+def _as_path(name: str, content: Any) -> Path:
+    """A study's workers, and its later starts, read the data from a file."""
+    if isinstance(content, Path):
+        return content
+    stored, suffix = as_file(content)
+    return keep(stored, name + suffix)
+
+
+def _as_flag(name: str, value: Any) -> str:
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if name in data_flags.LISTS and value is not None and not isinstance(value, str):
+        items = value if pd.api.types.is_list_like(value) else [value]
+        return f"--data.{name}={json.dumps([str(item) for item in items])}"
+    if name == "roles":
+        name, value = "data.roles", {str(column): role for column, role in value.items()}
+    elif name in data_flags.LISTS and value is None:
+        name = f"data.{name}"
+    is_text = isinstance(value, str | Path)
+    return f"--{name}={value if is_text else json.dumps(value, default=_plain)}"
+
+
+def _plain(value: Any) -> Any:
+    """NumPy's numbers, and any other collection, for JSON."""
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    return list(value) if pd.api.types.is_list_like(value) else str(value)

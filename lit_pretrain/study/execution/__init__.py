@@ -1,0 +1,1 @@
+"""Runs the jobs in workers, and stores each finished stage."""

@@ -1,0 +1,102 @@
+"""The plan that `compare` prints before it trains: the data, the models, the time and the disk."""
+
+import math
+import textwrap
+import time
+
+import torch
+
+from lit_pretrain import metrics
+from lit_pretrain.datamodules import Files
+from lit_pretrain.layers import Network
+from lit_pretrain.layers.looking import looking
+from lit_pretrain.layers.part import format_shape
+from lit_pretrain.runs.private import cache_folder
+from lit_pretrain.runtime import workers
+from lit_pretrain.study.planning.data_summary import DataSummary
+from lit_pretrain.study.planning.graph import Graph, Stage
+from lit_pretrain.wording import counted
+
+# Seconds on one core: to start a worker, to start a stage, and for the overhead of a step.
+WORKER, STAGE, STEP = 10.0, 0.3, 0.002
+# A training step costs about this many forward passes.
+PASSES = 3
+RIVAL_SECONDS_PER_LABEL = 0.01
+
+
+class PrintedPlan:
+    def __init__(self, graph: Graph) -> None:
+        self.graph, self.networks = graph, graph.networks
+
+    def text(self, data_summary: DataSummary) -> str:
+        design, data = self.graph.design, data_summary.data
+        folds = max(map(design.folds_at, design.labels))
+        how = (
+            "cross-validation, and then a refit on all labels"
+            if data.cross_validates
+            else "training"
+        )
+        facts = data_summary.facts | {
+            "Metric": f"The error is {metrics.MEANINGS[data.metric]}.",
+            "Network": self._network(),
+            "Methods": f"{', '.join(design.chosen_methods)}, in {folds} folds of {how}.",
+            "Expected": f"{self._time()}. {self._disk(data)}.",
+        }
+        lines = [
+            *(f"{title}: {fact}" for title, fact in facts.items()),
+            *data_summary.lines,
+        ]
+        return "\n".join(
+            textwrap.fill(line, 100, subsequent_indent="    ", break_on_hyphens=False)
+            for line in lines
+        )
+
+    def _network(self) -> str:
+        largest = max(self.networks.values(), key=lambda network: len(network.layers), default=None)
+        layers = largest.layers.items() if largest else ()
+        return (
+            ", ".join(f"{name} ({format_shape(layer.output_shape)})" for name, layer in layers)
+            or "none"
+        )
+
+    def _time(self) -> str:
+        design, stages = self.graph.design, self.graph.stages.values()
+        with workers.isolated():
+            forward = {key: _seconds_per_example(network) for key, network in self.networks.items()}
+        at_once = design.workers or workers.usable_workers(design.accelerator)
+        work = sum(self._seconds(stage, forward.get(stage.config.key, 0.0)) for stage in stages)
+        minutes = math.ceil((WORKER + 1.2 * work / at_once) / 60)  # A fifth more, for the refit.
+        if gpus := min(workers.gpu_count(design.accelerator), at_once):
+            return f"About {counted(minutes, 'minute')} on {counted(gpus, 'GPU')}, at a CPU's speed"
+        return f"About {counted(minutes, 'minute')} on {counted(at_once, 'CPU core')}"
+
+    def _seconds(self, stage: Stage, forward: float) -> float:
+        stage_config = stage.config
+        if stage_config.is_rival:
+            return STAGE + RIVAL_SECONDS_PER_LABEL * stage.examples
+        if stage_config.model["class_path"].endswith("LinearProbe"):
+            return STAGE + stage.steps * STEP + 2 * stage.examples * forward
+        passes = PASSES if stage_config.supervised else PASSES / 2  # One layer learns at a time.
+        return STAGE + stage.steps * (STEP + passes * stage_config.batch_size * forward)
+
+    def _disk(self, data: Files) -> str:
+        storage = data.survey.storage
+        prepared = math.prod(storage.shape) * storage.dtype.itemsize
+        sizes = {
+            k: sum(t.nbytes for t in n.state_dict().values()) for k, n in self.networks.items()
+        }
+        weights = sum(sizes.get(stage.config.key, 0) for stage in self.graph.stages.values())
+        return (
+            f"About {math.ceil(1 + weights / 1e6):,} MB for the study, and "
+            f"{math.ceil(prepared / 1e6):,} MB of prepared data in {cache_folder()}"
+        )
+
+
+def _seconds_per_example(network: Network, batch: int = 32) -> float:
+    inputs, times = torch.zeros(batch, *network.input_shape), []
+    for _ in range(3):
+        started = time.process_time()
+        with looking(network):
+            network.features(inputs)
+        times.append(time.process_time() - started)
+    return min(times) / batch

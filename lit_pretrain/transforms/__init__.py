@@ -1,0 +1,8 @@
+"""Random changes to training examples. Plain PyTorch."""
+
+from lit_pretrain.transforms.augmentation import Augmentation
+from lit_pretrain.transforms.jitter import Jitter
+from lit_pretrain.transforms.patches import Patches
+from lit_pretrain.transforms.transform import Transform
+
+__all__ = ["Augmentation", "Jitter", "Patches", "Transform"]
