@@ -8,6 +8,7 @@ from torch import Tensor
 from lit_pretrain.errors import DataError, require
 from lit_pretrain.layers.looking import looking
 from lit_pretrain.modules import Pretrainer
+from lit_pretrain.modules.sources import FOREIGN_SPLITS
 
 
 class Monitor(Callback):
@@ -34,7 +35,7 @@ class Monitor(Callback):
         with torch.random.fork_rng(devices=[]):  # A user's loader may draw from it.
             self._train = module.adapters[0].samples(module.training_split, self.batches)
             # A source has no validation set: the target's would only show how the domains differ.
-            if module.training_split not in ("source", "mixed"):
+            if module.training_split not in FOREIGN_SPLITS:
                 with suppress(DataError):  # It has none.
                     self._val = module.adapters[0].samples("val", self.batches)
 

@@ -4,7 +4,6 @@ from torch.optim import SGD, Optimizer
 
 from lit_pretrain.errors import require
 from lit_pretrain.layers import Init
-from lit_pretrain.layers.initialisation import SMALL_NORMAL
 from lit_pretrain.modules import LinearProbe, StageModule
 from lit_pretrain.noise import Noise
 
@@ -18,7 +17,8 @@ class Reinitialisation(Callback):
     Args:
         layers: Their names. The output layer is `head`, and a part of a `ModuleLayer` has a dotted
             name, such as `resnet.conv1`.
-        init: The fresh weights. By default normal, with a deviation of 0.01.
+        init: The fresh weights. By default normal, with a deviation of 0.01, but a `ModuleLayer`
+            starts as its module does.
         epoch: It happens before this epoch, counted from 0.
     """
 
@@ -26,7 +26,7 @@ class Reinitialisation(Callback):
 
     def __init__(self, layers: list[str], init: Init | None = None, epoch: int = 0) -> None:
         require(epoch >= 0, f"Reinitialisation's epoch counts from 0, and can't be {epoch}.")
-        self.layers, self.init, self.epoch = layers, init or SMALL_NORMAL, epoch
+        self.layers, self.init, self.epoch = layers, init, epoch
 
     @property
     def resets_at_start(self) -> list[str]:

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 import torch
 from pytorch_lightning import Callback, LightningModule, Trainer
+from torch import nn
 
 from lit_pretrain.errors import require
 from lit_pretrain.layers.layer import learned_tensors
@@ -58,7 +59,9 @@ class Rollback(Callback):
     def _start(self) -> None:
         self.records: list[Record] = []
         self._selectors: list[WeightSelector] = []
+        self._trained: Weights = {}
         self._queue: Weights = {}
+        self._capacity, self._has_buffers = 1, False
         self._last: list[Weights] = []
         self._waiting: list[int] = []
         self._checks, self._checked_step = 0, -1
@@ -110,6 +113,8 @@ class Rollback(Callback):
             return
         if not self._selectors:
             self._prepare()
+        if self._has_buffers:  # A module may have replaced one, and not changed it in place.
+            self._trained = learned_tensors(self._module.trained_part(self._module.network))
         for name, weight in self._trained.items():
             self._queue[name][len(self._waiting)] = weight
         self._checks += 1
@@ -142,7 +147,8 @@ class Rollback(Callback):
         module = self._module
         replicas = list(zip(module.members, module.adapters, strict=True))
         require(self.takes_replicas or len(replicas) == 1, "Replicas can't stop early one by one.")
-        self._trained: Weights = learned_tensors(module.trained_part(module.network))
+        self._trained = learned_tensors(module.trained_part(module.network))
+        self._has_buffers = not all(isinstance(t, nn.Parameter) for t in self._trained.values())
         fitting = QUEUE_BYTES // sum(weight.nbytes for weight in self._trained.values())
         self._capacity = 1 if self.patience else max(1, min(LONGEST_QUEUE, fitting))
         self._queue = {n: w.new_empty(self._capacity, *w.shape) for n, w in self._trained.items()}

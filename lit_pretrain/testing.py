@@ -37,7 +37,8 @@ def check_contract(
         _expect(isinstance(layer, rule.layer_kind), "A rule must be given its own kind of layer.")
         rule.check(layer)
     network = Network(input_shape, {"h1": layer})
-    network.to(dtype).reinitialise(["h1"], Init(), Noise(0))
+    # In eval mode, since torch's own dropout has no `noise` to draw from.
+    network.to(dtype).eval().reinitialise(["h1"], Init(), Noise(0))
     inputs = Noise(0).uniform(torch.empty(batch, *input_shape, dtype=dtype))
     inputs.view(batch, -1)[:, 0] = 0
     original = inputs.clone()
@@ -73,7 +74,7 @@ def _check_update(layer: Layer, rule: Rule, inputs: Tensor) -> None:
 
 def _after_one_update(untrained: Layer, rule: Rule, inputs: Tensor) -> Layer:
     (layer, rule), noise = copy.deepcopy((untrained, rule)), Noise(1)
-    views = [augmented(inputs, view, lambda raw: raw, noise) for view in rule.views]
+    views = [augmented(inputs.clone(), view, lambda raw: raw, noise) for view in rule.views]
     arranged = rule.arrange(layer, torch.cat(views) if views else inputs)
     if isinstance(rule, SolvedRule):
         rule.solve(layer, rule.accumulate(layer, arranged))

@@ -29,7 +29,11 @@ def run(command: str, arguments: list[str]) -> None:
         _check_split_stands(checkpoint.find_model(Path(scored)).parent, data_hash(module, data))
     own = getattr(module, "metrics", None)
     scores = evaluate(network, data, split, settings.trainer.accelerator, metrics=own)
-    require(scores, f"{type(data).__name__} has no {split} examples, or the model has no scores.")
+    require(
+        scores,
+        f"{type(data).__name__} has no {split} examples, or the model has neither a head nor an "
+        "RBM to score.",
+    )
     print_notes(data)
     print_scores(scores)
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from lit_pretrain.errors import ConfigError, require
-from lit_pretrain.layers.initialisation import Init
+from lit_pretrain.layers.initialisation import SMALL_NORMAL, Init
 from lit_pretrain.layers.part import Part, Shape, format_shape
 from lit_pretrain.noise import Noise
 
@@ -52,6 +52,10 @@ class Layer(Part, ABC):
         """Those that `l1`, `l2` and `MaxNorm` act on: by default, all but biases and gains."""
         return [parameter for parameter in self.parameters() if parameter.ndim > 1]
 
+    def fixed_parameters(self) -> list[nn.Parameter]:
+        """Those that are never trained."""
+        return []
+
     @torch.no_grad()
     def limit_norm(self, limit: float) -> None:
         """Shrink each trained unit's or filter's weights to at most this Euclidean norm."""
@@ -64,8 +68,10 @@ class Layer(Part, ABC):
     def part(self, name: str) -> nn.Module:
         raise ConfigError(f"it has no part named {name}. A {type(self).__name__} is used whole.")
 
-    def reset_part(self, name: str, init: Init, noise: Noise) -> None:
-        self.part(name)
+    def reset_part(self, name: str, init: Init | None, noise: Noise) -> None:
+        """Reinitialise a part or, with an empty name, all. By default the weights become small."""
+        require(not name, f"A {type(self).__name__} can only be reinitialised whole.")
+        self.reset(init or SMALL_NORMAL, noise)
 
     def reads_input_through(self, name: str) -> bool:
         """Whether that part is what meets the input, so that replacing it allows other input."""

@@ -14,6 +14,8 @@ from lit_pretrain.layers.looking import looking
 from lit_pretrain.layers.part import Shape, format_shape
 from lit_pretrain.noise import Noise
 
+ROUNDING = 1e-3
+
 
 class ModuleLayer(Layer):
     """Wraps a torch module. A subclass defines `create`, and perhaps `load_outside_weights`.
@@ -46,6 +48,7 @@ class ModuleLayer(Layer):
         self.input_shape = input_shape
         self.module = self._created(Noise(0))
         self.output_shape, self._first_part = self._traced()
+        self._fixed = [n for n, own in self.module.named_parameters() if not own.requires_grad]
         has_batch_norm = any(isinstance(part, TORCH_BATCH_NORMS) for part in self.modules())
         self.smallest_batch = max(self.smallest_batch, 1 + has_batch_norm)
 
@@ -54,27 +57,42 @@ class ModuleLayer(Layer):
         return outputs
 
     def initialise(self, init: Init | None, noise: Noise) -> None:
-        if init is None:
-            self.module.load_state_dict(self._created(noise).state_dict())
-        else:
-            self.reset(init, noise)
+        self.reset_part("", init, noise)
         if self.outside_weights:
-            with torch.no_grad():
-                self.load_outside_weights(self.module)
+            try:
+                with torch.no_grad():
+                    self.load_outside_weights(self.module)
+            except OSError as error:
+                raise ConfigError(f"Can't load {self.outside_weights}: {error}") from None
 
     def reset(self, init: Init, noise: Noise) -> None:
         self.reset_part("", init, noise)
 
     @torch.no_grad()
-    def reset_part(self, name: str, init: Init, noise: Noise) -> None:
-        """Biases become zero, and gains and running statistics start as the module's own do."""
+    def reset_part(self, name: str, init: Init | None, noise: Noise) -> None:
+        """As a new module has it. With `init`, weights are drawn from that, and biases are zero."""
         part = self.part(name)
         part.load_state_dict(self._created(noise).get_submodule(name).state_dict())
+        if init is None:
+            return
+        weights, fixed = set(self.decayed_weights()), set(self.fixed_parameters())
         for own, parameter in part.named_parameters():
-            if parameter.ndim > 1:
+            if parameter in weights:
                 parameter.copy_(init.draw(parameter, parameter[0].numel(), noise))
-            elif own.endswith("bias"):
+            elif own.endswith("bias") and parameter not in fixed:
                 parameter.zero_()
+
+    def decayed_weights(self) -> list[nn.Parameter]:
+        """A layer normalisation's gains and biases may have several axes too."""
+        norms = (part for part in self.modules() if isinstance(part, nn.LayerNorm | nn.RMSNorm))
+        apart = {*self.fixed_parameters(), *(own for norm in norms for own in norm.parameters())}
+        named = self.module.named_parameters()
+        return [
+            p for name, p in named if p.ndim > 1 and p not in apart and not name.endswith("bias")
+        ]
+
+    def fixed_parameters(self) -> list[nn.Parameter]:
+        return [self.module.get_parameter(name) for name in self._fixed]
 
     def part(self, name: str) -> nn.Module:
         try:
@@ -109,8 +127,9 @@ class ModuleLayer(Layer):
             if list(part.parameters(recurse=False))
         ]
         try:
+            inputs = Noise(0).uniform(torch.empty(3, *self.input_shape))
             with looking(self):
-                outputs = self(torch.zeros(2, *self.input_shape))
+                outputs, fewer = self(inputs), self(inputs[:2])
         except RuntimeError as error:
             raise ConfigError(
                 f"it fails on input of {format_shape(self.input_shape)}: {error}"
@@ -120,4 +139,11 @@ class ModuleLayer(Layer):
                 hook.remove()
         if not isinstance(outputs, Tensor):
             raise ConfigError(f"its module must give one tensor, not a {type(outputs).__name__}.")
+        if fewer.shape != outputs[:2].shape or (
+            (fewer - outputs[:2]).abs().max() > ROUNDING * outputs.abs().max()
+        ):
+            raise ConfigError(
+                "in eval mode, its output for an example is random or depends on the rest of the "
+                "batch. The first axis must count the examples, as with batch_first=True."
+            )
         return tuple(outputs.shape[1:]), next(iter(order), "")

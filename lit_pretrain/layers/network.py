@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from lit_pretrain.errors import DataError, about, require
 from lit_pretrain.layers.head import Head, RegressionHead
-from lit_pretrain.layers.initialisation import Init
+from lit_pretrain.layers.initialisation import SMALL_NORMAL, Init
 from lit_pretrain.layers.input_format import InputFormat
 from lit_pretrain.layers.layer import Layer
 from lit_pretrain.layers.part import Description, Shape, format_shape
@@ -167,14 +167,14 @@ class Network(nn.Module):
         with about(f"Layer {outer}"):
             return self.layers[outer].part(inner) if inner else parts[name]
 
-    def reinitialise(self, names: Iterable[str], init: Init, noise: Noise) -> None:
+    def reinitialise(self, names: Iterable[str], init: Init | None, noise: Noise) -> None:
         """Give the named layers or parts, or the `head`, fresh weights."""
         for name in names:
             part, (outer, _, inner) = self.part(name), name.partition(".")
-            if inner:
+            if isinstance(part, Head):
+                part.reset(init or SMALL_NORMAL, noise.fork(name))
+            else:
                 self.layers[outer].reset_part(inner, init, noise.fork(name))
-            elif isinstance(part, Layer | Head):
-                part.reset(init, noise.fork(name))
             self.untrained |= {outer} & self.layers.keys()
 
     def reads_input_through(self, name: str) -> bool:
@@ -183,9 +183,22 @@ class Network(nn.Module):
         is_bottom = outer == next(iter(self.layers), None)
         return is_bottom and (not inner or self.layers[outer].reads_input_through(inner))
 
+    def unfreeze(self) -> "Network":
+        """Have every parameter learn, but for those that a layer keeps fixed."""
+        self.requires_grad_()
+        for layer in self.layers.values():
+            for parameter in layer.fixed_parameters():
+                parameter.requires_grad_(False)
+        return self
+
     def decayed_weights(self) -> list[nn.Parameter]:
         weights = [weight for layer in self.layers.values() for weight in layer.decayed_weights()]
         return weights if self.head is None else [*weights, self.head.weight]
+
+    @property
+    def configured_steps(self) -> list[Preprocessing]:
+        """The preprocessing that a config names. A table's encoding is added by itself."""
+        return [step for step in self.preprocessing_steps if not isinstance(step, TableEncoding)]
 
     def with_preprocessing(self, preprocessing: nn.Sequential) -> "Network":
         """A view of the same layers and head, behind other preprocessing."""
@@ -195,8 +208,7 @@ class Network(nn.Module):
 
     def with_new_bottom(self, input_format: InputFormat, replaced: Collection[str]) -> "Network":
         """A stack for other input. Of the lowest layer it keeps only what isn't replaced."""
-        steps = [step for step in self.preprocessing_steps if not isinstance(step, TableEncoding)]
-        resized = Network.for_format(input_format, self.layers, steps)
+        resized = Network.for_format(input_format, self.layers, self.configured_steps)
         resized.to(next(self.parameters()).dtype)
         bottom = next(iter(self.layers))
         parts = [name.partition(".")[2] for name in replaced if name.startswith(f"{bottom}.")]

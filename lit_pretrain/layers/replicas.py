@@ -17,7 +17,7 @@ M = TypeVar("M", bound=nn.Module)
 
 def takes_replicas(part: object) -> bool:
     """Whether its own class says so. A subclass may add anything, and so must say it again."""
-    return "takes_replicas" in vars(type(part)) and bool(part.takes_replicas)  # type: ignore[attr-defined]
+    return "takes_replicas" in vars(type(part)) and part.takes_replicas is True  # type: ignore[attr-defined]
 
 
 def stack(modules: Sequence[M]) -> M:

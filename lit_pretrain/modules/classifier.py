@@ -134,8 +134,9 @@ class Classifier(StageModule):
         adapter, self._class_weights = self.adapters[0], None
         if adapter.metric == "balanced_error":
             self._class_weights = class_weights(adapter.labels("train"), len(adapter.classes))
+        torch_metrics.try_out(self.metrics, len(adapter.classes), self.network.regression)
         # Before DDP wraps the module, since it waits for every gradient that it expects.
-        self.network.requires_grad_().preprocessing.requires_grad_(False)
+        self.network.unfreeze().preprocessing.requires_grad_(False)
         for part in self.frozen_parts():
             part.requires_grad_(False)
 

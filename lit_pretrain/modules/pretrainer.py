@@ -71,6 +71,7 @@ class Pretrainer(StageModule):
         self._set_timetable({name: plan.epochs for name, plan in self.plans.items()})
         self.layer_name = ""
         self._statistics: Statistics = {}
+        self._losses: list[Tensor] = []
 
     @property
     def local_epoch(self) -> int:
@@ -155,8 +156,11 @@ class Pretrainer(StageModule):
         if len(self.members) == 1:
             with looking(self.network):
                 found = self.layer.measures(self.sample(self.network, self.adapters[0]))
+            if self._losses and not found:
+                found = {"loss": torch.stack(self._losses).mean()}
             for measure, value in found.items():
                 self.log(f"{measure}_{self.layer_name}", value, prog_bar=True)
+        self._losses.clear()
         if self.finishing_layer:
             self.inspect(self._fault_when_finished)
             for member in self.members:
@@ -231,7 +235,7 @@ class Pretrainer(StageModule):
         network, plan = self.network, self.plans[self.layer_name]
         if views := self.rule_of[self.layer_name].views:
             raw = served.to(next(network.parameters()).dtype)
-            each = [augmented(raw, view, network.preprocess, noise) for view in views]
+            each = [augmented(raw.clone(), view, network.preprocess, noise) for view in views]
             means = network.ascend(self._lowest, torch.cat(each))
         else:
             means = served if self._cached else network.input_to(self._lowest, served)
@@ -244,6 +248,8 @@ class Pretrainer(StageModule):
     def _descend(self, layer: Layer, rule: UpdateRule, inputs: Tensor, step: int) -> None:
         plan = self.plans[self.layer_name]
         gradients = rule.gradients(layer, inputs, self.step_noise)
+        if rule.latest_loss is not None:
+            self._losses.append(rule.latest_loss)
         if self.ranks.count > 1:
             gradients = self.ranks.sums(gradients, self.share(step))
         for name, parameter in self._trained.items():

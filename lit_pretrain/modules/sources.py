@@ -46,12 +46,16 @@ class Sources:
 
     @property
     def weights_fingerprints(self) -> list[str]:
-        """Each name of outside weights or, if it is a file's, the hash of that file."""
+        """Each name of outside weights or, for a file or a folder, the hash of its content."""
         return [_fingerprint(name) for name in self.outside_weights.values()]
 
 
 def _fingerprint(name: str) -> str:
-    if not (path := Path(name).expanduser()).is_file():
-        return name
+    path = Path(name).expanduser()
+    files = sorted(filter(Path.is_file, [path, *path.rglob("*")]))
+    return "".join(map(_hash_of_file, files)) or name
+
+
+def _hash_of_file(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

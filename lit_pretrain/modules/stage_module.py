@@ -198,7 +198,10 @@ class StageModule(ResumableModule, ABC):
         return 1 / self.ranks.count if self.batches is None else self.batches.share(batch_idx)
 
     def draw(self, split: TrainingSplit, count: int, batch_idx: int) -> Tensor:
-        """(count, *input_shape) of raw input without labels, chosen by seed, step and rank."""
+        """(count, *input_shape) of raw input without labels, chosen by seed, step and rank.
+
+        A second call in one step gives the same examples, so draw all that the step needs at once.
+        """
         require(split in self.drawn_splits, f"Add {split} to {type(self).__name__}.drawn_splits.")
         require(self.batches is not None, "Only our data modules have splits to draw from.")
         noise = self.step_noise.fork("draw", split, batch_idx)

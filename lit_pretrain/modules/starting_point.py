@@ -7,7 +7,7 @@ import torch
 
 from lit_pretrain.datamodules.adapters import DataAdapter
 from lit_pretrain.errors import ConfigError, require
-from lit_pretrain.layers import Init, Layer, Network, Preprocessing, TableEncoding
+from lit_pretrain.layers import Init, Layer, Network, Preprocessing
 from lit_pretrain.layers.input_format import InputFormat
 from lit_pretrain.layers.part import format_shape
 from lit_pretrain.layers.replicas import separate
@@ -84,7 +84,7 @@ class StartingPoint:
         require(
             self.sources.supervised or not parent.classes, "A fine-tuned run can't be pretrained."
         )
-        network = separate(parent).train().requires_grad_().cpu()
+        network = separate(parent).train().unfreeze().cpu()
         if not _needs_new_bottom(network, given):
             network.input_format = given
             return network
@@ -100,10 +100,7 @@ class StartingPoint:
     def _check_matches(self, parent: Network) -> None:
         """Refuse a pretrained network that isn't the one that the config describes."""
         if self.preprocessing is not None:
-            steps = (
-                step for step in parent.preprocessing_steps if not isinstance(step, TableEncoding)
-            )
-            found = [step.describe() for step in steps]
+            found = [step.describe() for step in parent.configured_steps]
             require(
                 found == [step.describe() for step in self.preprocessing],
                 f"The pretrained run's preprocessing, {found}, isn't the config's. {WAY_OUT}",

@@ -1,5 +1,6 @@
 """A whole split's scores by torchmetrics: those that every classifier gets, and a user's own."""
 
+import textwrap
 import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -11,6 +12,7 @@ from torchmetrics.classification import BinaryStatScores, MulticlassStatScores
 from torchmetrics.functional import classification
 
 from lit_pretrain.errors import ConfigError, require
+from lit_pretrain.noise import Noise
 
 RESERVED = ("error", "loss")
 
@@ -22,6 +24,15 @@ def check_names(metrics: Mapping[str, Metric]) -> None:
         )
 
 
+def try_out(metrics: Mapping[str, Metric], outputs: int, regression: bool) -> None:
+    """On made-up answers, so that one which doesn't suit is refused before training."""
+    if metrics:
+        scores = Noise(0).uniform(torch.empty(10 * outputs, outputs))
+        labels = scores[:, 0].flip(0) if regression else torch.arange(len(scores)) % outputs
+        with warnings.catch_warnings(action="ignore"):
+            computed(metrics, scores, scores, labels)
+
+
 def usual(scores: Tensor, logits: Tensor, labels: Tensor) -> dict[str, float]:
     """Macro F1, macro AUROC and the expected calibration error, over the classes that occur.
 
@@ -29,7 +40,7 @@ def usual(scores: Tensor, logits: Tensor, labels: Tensor) -> dict[str, float]:
         scores: (examples, classes), whose greatest is the answer.
         logits: The same at the real class shares.
     """
-    classes, probabilities = scores.shape[1], logits.float().softmax(1)
+    classes, probabilities = scores.shape[1], logits.double().softmax(1)
     if classes < 2 or not probabilities.isfinite().all():
         return {}
     with warnings.catch_warnings(action="ignore"):  # Of a class that the split lacks.
@@ -55,12 +66,15 @@ def computed(
     found: dict[str, float] = {}
     for name, pattern in metrics.items():
         metric = pattern.clone().cpu()
-        metric.distributed_available_fn = lambda: False  # Every rank has all the examples.
+        for part in metric.modules():  # Every rank has all the examples.
+            if isinstance(part, Metric):
+                part.distributed_available_fn = lambda: False
         try:
             metric.update(_predictions(metric, scores, logits, labels), labels)
             found.update(_flat(name, metric.compute()))
         except (TypeError, ValueError, RuntimeError) as error:
-            raise ConfigError(f"The metric {name} doesn't suit this model: {error}") from None
+            cause = textwrap.shorten(str(error), 200)
+            raise ConfigError(f"The metric {name} doesn't suit this model: {cause}") from None
     return found
 
 
@@ -68,16 +82,18 @@ def _predictions(metric: Metric, scores: Tensor, logits: Tensor, labels: Tensor)
     """A quantity's values. Or probabilities: a binary metric gets the second class's alone."""
     if labels.is_floating_point():
         return scores[:, 0]
-    kinds = type(metric).__mro__
+    kinds = [
+        kind for part in metric.modules() for kind in type(part).__mro__
+    ]  # It may wrap others.
     if any(
         kind.__module__.startswith(("torchmetrics.clustering", "torchmetrics.nominal"))
         for kind in kinds
     ):
         return scores.argmax(1)
     # One that counts answers gets those that `predict` gives.
-    counts = isinstance(metric, BinaryStatScores | MulticlassStatScores)
+    counts = BinaryStatScores in kinds or MulticlassStatScores in kinds
     counts |= any(kind.__name__.endswith(("ConfusionMatrix", "ExactMatch")) for kind in kinds)
-    probabilities = (scores if counts else logits).float().softmax(1)
+    probabilities = (scores if counts else logits).double().softmax(1)
     if not any(kind.__name__.startswith("Binary") for kind in kinds):
         return probabilities
     if scores.shape[1] != 2:

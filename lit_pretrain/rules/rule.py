@@ -105,6 +105,8 @@ class UpdateRule(Rule):
         ...         return (covariance - torch.eye(len(covariance))).square().mean()
     """
 
+    latest_loss: Tensor | None = None
+
     def loss(self, layer: OwnLayer, inputs: Tensor, noise: Noise, /) -> Tensor:
         """(batch, ...) → the cost to minimise, as a mean over the batch."""
         raise NotImplementedError(f"{type(self).__name__} must define loss or gradients.")
@@ -115,11 +117,13 @@ class UpdateRule(Rule):
         with torch.enable_grad():
             loss = self.loss(layer, inputs, noise)
             found = torch.autograd.grad(loss, list(parameters.values()), allow_unused=True)
+        self.latest_loss = loss.detach()
         return {name: g for name, g in zip(parameters, found, strict=True) if g is not None}
 
     def trained_parameters(self, layer: OwnLayer) -> dict[str, nn.Parameter]:
         """The layer's parameters, and the rule's own under `rule.`."""
-        return dict(layer.named_parameters()) | dict(self.named_parameters("rule"))
+        every = dict(layer.named_parameters()) | dict(self.named_parameters("rule"))
+        return {name: parameter for name, parameter in every.items() if parameter.requires_grad}
 
     def shared_parameters(self, layer: OwnLayer) -> tuple[list[nn.Parameter], int]:
         """Any that collect the gradients of so many units. SGD's rate is divided by that."""

@@ -12,13 +12,14 @@ from pathlib import Path
 from typing import Any
 
 from lit_pretrain.errors import ConfigError
+from lit_pretrain.runs.local_imports import local_imports
 
 TRAINING_PACKAGES = ("layers", "rules", "transforms", "modules", "callbacks", "datamodules")
 # With all that these import, they are the code that can change a stage's result.
 TRAINING = (*TRAINING_PACKAGES, "training.trainer", "study.execution.worker")
 LIBRARIES = ("lit_pretrain", "torch", "pytorch_lightning", "lightning_fabric")
 
-# What the trainer shows, and where. A class of ours lists the like in `incidental_settings`.
+# What the trainer shows, and where. Any other class lists the like in `incidental_settings`.
 INCIDENTAL_TO_A_TRAINER = frozenset({
     "logger", "log_every_n_steps", "profiler", "default_root_dir", "enable_progress_bar",
     "enable_model_summary",
@@ -41,7 +42,9 @@ def code_hash(config: Any) -> str:
 def code_parts(config: Any) -> dict[str, str]:
     """The same in two parts, so that an upgrade can be told from a user's edit."""
     own = sorted({name for part in objects(config) for name in _modules(part["class_path"])})
-    theirs = [_source(name) for name in own if name.partition(".")[0] not in LIBRARIES]
+    own = [name for name in own if name.partition(".")[0] not in LIBRARIES]
+    beside = (_read_code(file.read_bytes())[0] for file in local_imports(own, LIBRARIES))
+    theirs = [*map(_source, own), *beside]
     return {"code": our_code(), "user code": hash_of(theirs) if theirs else ""}
 
 
@@ -126,7 +129,7 @@ def _file_of(module: str) -> Path | None:
 
 
 @cache
-def _read_code(source: str) -> tuple[str, list[str]]:
+def _read_code(source: str | bytes) -> tuple[str, list[str]]:
     """The code without its comments, docstrings and layout, and the modules that it imports."""
     imported: list[str] = []
     waiting: list[Any] = [tree := ast.parse(source)]

@@ -61,6 +61,12 @@ def settle_resumed_loop(trainer: Trainer) -> int | None:
         loop.on_iteration_done()
         loop.epoch_loop.restarting = False
         loop.epoch_loop.update_restart_stage()
+    epochs: Any = loop.epoch_progress
+    if loop.restarted_mid_epoch and epochs.total.completed == epochs.total.ready:
+        # Saved after an epoch's last step. Lightning has moved on, but that epoch's end is due.
+        for tracker in (epochs.current, epochs.total):
+            tracker.processed -= 1
+            tracker.completed -= 1
     return loop.epoch_loop.batch_progress.current.ready if loop.restarted_mid_epoch else None
 
 

@@ -6,6 +6,7 @@ from typing import ClassVar
 
 from torch import Tensor
 
+from lit_pretrain.errors import ConfigError
 from lit_pretrain.layers.part import Shape
 from lit_pretrain.noise import Noise
 
@@ -39,5 +40,8 @@ def augmented(
     for is_after in (False, True):
         state = preprocess(state) if is_after else state
         for transform in transforms:
-            state = transform(state, noise) if transform.after_preprocessing == is_after else state
+            if transform.after_preprocessing == is_after:
+                shape, state = state.shape, transform(state, noise)
+                if state.shape != shape:
+                    raise ConfigError(f"{type(transform).__name__} must keep its batch's shape.")
     return state

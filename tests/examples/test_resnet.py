@@ -129,5 +129,6 @@ def test_a_new_first_convolution_takes_other_channels(resnet, toy, train, watch,
     train(tuner, Colour(), Reinitialisation(["resnet.conv1"]), start, max_epochs=1)
     new, old = start.seen[0], grey.layers["resnet"].module.state_dict()
     assert new["conv1.weight"].shape == (64, 3, 7, 7)
-    assert float(new["conv1.weight"].std()) == pytest.approx(0.01, rel=0.1)
+    as_torch_draws_it = torch.nn.Conv2d(3, 64, 7).weight.std().item()
+    assert new["conv1.weight"].std().item() == pytest.approx(as_torch_draws_it, rel=0.1)
     assert all(torch.equal(new[name], old[name]) for name in new if name != "conv1.weight")

@@ -5,14 +5,17 @@ from importlib import import_module
 import pytest
 import torch
 from pytorch_lightning.callbacks import ModelCheckpoint
+from torch import nn
 
 from lit_pretrain import LayerPlan, LinearProbe, Pretrainer, runs
-from lit_pretrain.callbacks import MaxNorm, Monitor, Pictures, Reinitialisation
+from lit_pretrain.callbacks import MaxNorm, Monitor, Pictures, Reinitialisation, Rollback
 from lit_pretrain.errors import ConfigError
-from lit_pretrain.layers import Dense, Gaussian, Layer
+from lit_pretrain.layers import Dense, Gaussian, Init, Layer, ModuleLayer
 from lit_pretrain.layers.part import subclasses
+from lit_pretrain.noise import Noise
 from lit_pretrain.rules import ContrastiveDivergence
 from lit_pretrain.testing import check_contract
+from lit_pretrain.transforms import Transform
 
 
 @pytest.fixture(scope="module")
@@ -21,7 +24,7 @@ def own(own_data):
 
 
 def test_a_module_and_a_rule_of_views_meet_the_contract(own):
-    check_contract(own.Normalised(), own.TwoViews())
+    check_contract(own.Normalised(dropout=0.5), own.TwoViews())
     check_contract(Dense(4), own.TwoViews())
 
 
@@ -120,3 +123,86 @@ def test_what_a_stage_learns_from_says_whether_it_is_a_control(own, classifier, 
     assert is_treatment(classifier(own.Consistent)) and is_treatment(pretrainer())
     assert not is_treatment(pretrainer(), about_transfer=True)
     assert is_treatment(pretrainer(split="source"), about_transfer=True)
+
+
+class Unusual(nn.Module):
+    """Keeps a matrix fixed, replaces its buffer, and has gains of two axes."""
+
+    def __init__(self):
+        super().__init__()
+        self.fixed = nn.Parameter(torch.eye(6), requires_grad=False)
+        self.norm, self.linear = nn.LayerNorm([6, 6]), nn.Linear(6, 2)
+        self.register_buffer("steps", torch.zeros(()))
+
+    def forward(self, images):
+        self.steps = self.steps + self.training
+        return self.linear(self.norm(images @ self.fixed))
+
+
+class UnusualLayer(ModuleLayer):
+    def create(self, input_shape):
+        return Unusual()
+
+
+def test_what_a_module_keeps_fixed_stays_so_and_a_replaced_buffer_is_rolled_back(
+    own, classifier, toy, train
+):
+    tuner, rollback = classifier(layers={"h1": UnusualLayer()}), Rollback()
+    tuner.start_from(
+        train(Pretrainer({"h1": LayerPlan(UnusualLayer(), own.TwoViews())}), toy()).network
+    )
+    module = train(tuner, toy(), rollback, max_epochs=4).network.layers["h1"].module
+    assert torch.equal(module.fixed, torch.eye(6))
+    assert module.steps == 3 + rollback.records[0].step > 6
+
+
+def test_a_module_is_reinitialised_as_it_was_made_unless_weights_are_asked_for():
+    (layer := UnusualLayer()).build((1, 6, 6))
+    layer.reset_part("", None, Noise(0))
+    assert layer.module.linear.weight.std() > 0.1
+    layer.reset(Init("normal", 0.01), Noise(0))
+    assert layer.module.linear.weight.std() < 0.03 and (layer.module.norm.weight == 1).all()
+    assert torch.equal(layer.module.fixed, torch.eye(6))
+
+
+def test_a_module_that_mixes_examples_is_refused():
+    class AcrossTheBatch(ModuleLayer):
+        def create(self, input_shape):
+            return nn.TransformerEncoderLayer(8, 2, 16)
+
+    with pytest.raises(ConfigError, match="batch_first"):
+        AcrossTheBatch().build((5, 8))
+
+
+def test_a_rules_loss_is_logged_where_the_layer_has_no_measure(own, toy, train):
+    stage = train(Pretrainer({"h1": LayerPlan(own.Normalised(), own.TwoViews())}), toy())
+    assert 0 < stage.trainer.callback_metrics["loss_h1"] < 10
+
+
+def test_a_transform_in_place_leaves_the_other_view_alone(own, toy, train, same):
+    def fit(halve):
+        kind = type("Halve", (Transform,), {"__call__": lambda _, batch, noise: halve(batch, 2)})
+        (rule := own.TwoViews()).views = [kind()], [kind()]
+        return train(Pretrainer({"h1": LayerPlan(Dense(4), rule)}), toy().variant(seed=1))
+
+    assert same(fit(torch.Tensor.div), fit(torch.Tensor.div_))
+
+
+@pytest.mark.parametrize("step", [3, 6])
+@pytest.mark.parametrize("validates", [0, 1.0])
+@pytest.mark.parametrize("kind", ["pretrainer", "fine-tuner", "by steps"])
+def test_lightnings_checkpoint_of_an_epochs_last_step_resumes_exactly(
+    pretrainer, classifier, toy, train, same, tmp_path, kind, step, validates
+):
+    def fit(*callbacks, resume=None):
+        data, how = toy().variant(seed=1), {"resume": resume, "limit_val_batches": validates}
+        if kind == "pretrainer":
+            return train(pretrainer(), data, *callbacks, **how)
+        length = {"max_epochs": 4} if kind == "fine-tuner" else {"max_epochs": -1, "max_steps": 12}
+        tuner = classifier(lr_scheduler=lambda o: torch.optim.lr_scheduler.StepLR(o, 1, 0.5))
+        own = Reinitialisation(["head"], epoch=2), Rollback()
+        return train(tuner, data, *own, *callbacks, **length, **how)
+
+    whole = fit(ModelCheckpoint(tmp_path, "{step}", every_n_train_steps=3, save_top_k=-1))
+    resumed = fit(resume=tmp_path / f"step={step}.ckpt")
+    assert resumed.global_step == 12 and not resumed.network.untrained and same(resumed, whole)

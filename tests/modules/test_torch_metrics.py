@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import torch
 from sklearn import metrics as reference
-from torchmetrics import MeanAbsoluteError
+from torchmetrics import ClasswiseWrapper, MeanAbsoluteError
 from torchmetrics.classification import BinaryAUROC, BinaryPrecision, MulticlassRecall
 
 import lit_pretrain
@@ -57,3 +57,24 @@ def test_a_metric_that_does_not_suit_or_takes_our_name_is_refused(classifier):
         torch_metrics.computed({"auroc": BinaryAUROC()}, *torch.randn(2, 6, 3), torch.arange(6) % 3)
     with pytest.raises(ConfigError, match="can't be named error"):
         classifier(metrics={"error": BinaryAUROC()})
+
+
+def test_a_wrapped_metric_counts_the_answers_that_predict_gives():
+    scores, labels = torch.randn(50, 2), torch.arange(50) % 2
+    recall = MulticlassRecall(2, average=None)
+    own = {"plain": recall, "wrapped": ClasswiseWrapper(recall)}
+    found = list(
+        torch_metrics.computed(own, scores, scores + torch.tensor([3, 0]), labels).values()
+    )
+    assert found[:2] == found[2:]
+
+
+def test_confidence_does_not_change_the_area_under_the_curve():
+    logits, labels = torch.rand(200, 2), torch.arange(200) % 2
+    areas = [torch_metrics.usual(k * logits, k * logits, labels)["auroc"] for k in (1, 30)]
+    assert areas[0] == pytest.approx(areas[1], abs=1e-6)
+
+
+def test_a_metric_that_does_not_suit_is_refused_before_training(classifier, toy):
+    with pytest.raises(ConfigError, match="The metric mae"):
+        classifier(metrics={"mae": MeanAbsoluteError()}).prepare(toy())

@@ -50,6 +50,24 @@ def test_the_source_of_a_users_base_class_counts(tmp_path, monkeypatch):
     assert len(hashes) == 2
 
 
+@pytest.mark.parametrize(
+    "line", ["from own_nets.deep import Net", "def create():\n    import own_nets.deep"]
+)
+def test_the_source_of_a_model_that_a_users_layer_wraps_counts(tmp_path, monkeypatch, line):
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "own_nets").mkdir()
+    (tmp_path / "own_wrapper.py").write_text(line)
+    (tmp_path / "own_nets/deep.py").write_text("from .blocks import Net")
+    hashes = set()
+    for width in (1, 10):
+        (tmp_path / "own_nets/blocks.py").write_text(f"Net = {width}")
+        import_module("own_wrapper")
+        hashes.add(code_hash(model(layer={"class_path": "own_wrapper.Layer"})))
+    for name in [name for name in sys.modules if name.startswith(("own_nets", "own_wrapper"))]:
+        del sys.modules[name]
+    assert len(hashes) == 2
+
+
 def test_a_method_named_like_a_path_setting_counts():
     studies = [{"methods": {"pretrained": {"stages": [step]}}} for step in ("a", "b")]
     assert config_hash(studies[0]) != config_hash(studies[1])

@@ -24,6 +24,9 @@ from lit_pretrain.noise import Noise
 class Convolutional(RBM):
     """Filters shared by all positions, with one bias per channel on each side.
 
+    It maps (batch, channels, height, width) to (batch, filters, rows, columns): the hidden units'
+    means, pooled. This is the convolutional RBM of Lee et al. (2009), as Haavisto (2016) uses it.
+
     Sizes are one number, or a height and a width. Rows and columns that don't fill a last stride
     or a last pooling window are left out.
 

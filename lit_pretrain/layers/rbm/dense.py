@@ -15,6 +15,8 @@ from lit_pretrain.layers.replicas import takes_replicas
 class Dense(RBM):
     """Every hidden unit sees the whole input, flattened. The weight is (hidden, visible).
 
+    It maps (batch, *any shape) to (batch, size): the hidden units' means.
+
     Args:
         size: The number of hidden units. Without it, the layer is as wide as its input.
         visible: The kind of input unit. Bernoulli by default.

@@ -95,7 +95,7 @@ class StageConfig:
         """The number of updates, given the batches in an epoch."""
         if self.is_rival or not isinstance(module := self._module, Pretrainer):
             return int(self.trainer.get("max_steps") or self.trainer["max_epochs"] * batches)
-        return sum(max(plan.epochs * batches, plan.min_steps) for plan in module.plans.values())
+        return sum(plan.epochs_of(batches) * batches for plan in module.plans.values())
 
 
 def stage_configs_of(config: Config, method: str, network: str) -> list[StageConfig]:
