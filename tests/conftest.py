@@ -1,6 +1,8 @@
 import gc
 import os
+from functools import cache
 from importlib import import_module
+from importlib.metadata import entry_points
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -35,6 +37,8 @@ def own_world(tmp_path_factory):
         patch.setattr(datasets.STL10, "url", "file:///no/stl10_binary.tar.gz")
         for name in ("WANDB_CONFIG_DIR", "WANDB_CACHE_DIR", "WANDB_DATA_DIR"):
             patch.setenv(name, str(tmp_path_factory.mktemp("wandb")))
+        # Each Trainer would read every installed package's metadata.
+        patch.setattr("lightning_fabric.utilities.registry.entry_points", cache(entry_points))
         patch.setenv("WANDB_MODE", "offline")
         patch.setenv("WANDB_ERROR_REPORTING", "false")
         patch.setenv("LIT_PRETRAIN_CACHE", str(tmp_path_factory.mktemp("cache")))

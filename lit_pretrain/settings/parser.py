@@ -4,6 +4,7 @@ import re
 from argparse import ArgumentError, ArgumentParser
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from functools import cache
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -192,8 +193,13 @@ def build_object(base: type[T], config: Config) -> T:
 
 def build_trainer_settings(config: Config) -> dict[str, Any]:
     """The arguments of a `Trainer`, with an object in place of each `class_path`."""
+    return dict(vars(_trainer_parser().build({"trainer": config}).trainer))
+
+
+@cache
+def _trainer_parser() -> Parser:
     _add_trainer(parser := Parser(exit_on_error=False))
-    return dict(vars(parser.build({"trainer": config}).trainer))
+    return parser
 
 
 def _add_trainer(parser: Parser) -> None:

@@ -7,6 +7,7 @@ import time
 from contextlib import suppress
 from importlib import import_module
 from itertools import count
+from multiprocessing import forkserver
 from pathlib import Path
 
 import pytest
@@ -86,9 +87,10 @@ def as_torchrun(rank, ranks):
 @pytest.fixture(scope="session")
 def launch(own_data):
     context, started = multiprocessing.get_context("forkserver"), []
-    context.set_forkserver_preload(
-        ["lit_pretrain.study.report.page", "lit_pretrain.training.fit", "torch._dynamo"]
-    )
+    context.set_forkserver_preload(["preloaded"])
+    with pytest.MonkeyPatch.context() as patch:  # The server doesn't get this process's path.
+        patch.setenv("PYTHONPATH", os.pathsep.join(sys.path))
+        forkserver.ensure_running()
 
     def start(work, *arguments, folder, ranks=1, environments=None):
         usual = [as_torchrun(rank, ranks) for rank in range(ranks)] if ranks > 1 else [{}]

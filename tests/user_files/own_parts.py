@@ -1,6 +1,9 @@
 """A user's own class of every kind."""
 
 import math
+import os
+import signal
+from pathlib import Path
 
 import torch
 from pytorch_lightning import Callback
@@ -90,3 +93,14 @@ class Consistent(FineTuner):
     def training_step(self, batch, batch_idx):
         guesses = self.network(self.draw("unlabelled", 8, batch_idx)).softmax(1)
         return super().training_step(batch, batch_idx) - guesses.amax(1).mean()
+
+
+class Killer(Callback):
+    """Kills its process as training starts, for as long as a file exists."""
+
+    def __init__(self, marker: str):
+        self.marker = marker
+
+    def on_train_start(self, *_):
+        if Path(self.marker).exists():
+            os.kill(os.getpid(), signal.SIGKILL)

@@ -91,26 +91,11 @@ def test_a_dask_worker_that_keeps_dying_ends_in_a_message(compare, tiny, monkeyp
     assert run.status == 1 and "A worker was killed" in run.err
 
 
-KILLER = """
-import os, signal
-from pathlib import Path
-from pytorch_lightning import Callback
-
-class Killer(Callback):
-    def on_train_start(self, *_):
-        if Path({marker!r}).exists():
-            os.kill(os.getpid(), signal.SIGKILL)
-"""
-
-
 def test_a_killed_worker_ends_in_a_message_and_finished_work_is_kept(compare, tiny, tmp_path):
-    from joblib.externals.loky import get_reusable_executor
-
-    get_reusable_executor().shutdown()  # An earlier test's workers couldn't import the callback.
     (marker := tmp_path / "kill").touch()
-    Path("killer.py").write_text(KILLER.format(marker=str(marker)))
     config = tiny(workers=2)
-    config["recipes"]["plain"]["callbacks"].append({"class_path": "killer.Killer"})
+    killer = {"class_path": "own_parts.Killer", "init_args": {"marker": str(marker)}}
+    config["recipes"]["plain"]["callbacks"].append(killer)
     del config["methods"]["scratch"]
     run = compare(config)
     assert run.status == 1 and "A worker was killed" in run.err
