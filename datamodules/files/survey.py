@@ -165,7 +165,8 @@ class Survey:
 
     def _shared_ids(self, readers: Readers, own: InputFormat) -> str | None:
         """Two files may number their rows alike, so this alone makes no group."""
-        if "test" not in readers or not own.id or self.options.group or self.ties.grouped_by:
+        is_grouping_settled = self.options.group or self.ties.grouped_by
+        if "test" not in readers or is_grouping_settled or not own.id or INDEX_NAME.search(own.id):
             return None
         ours, theirs = (set(self._groups_in(r, own.id)) for r in (readers["data"], readers["test"]))
         count = len(ours & theirs - {""})
@@ -173,7 +174,7 @@ class Survey:
             f"{count:,} of the test data's values of {own.id} are in the training data too. If "
             f'they name the same subjects, the result is too good: add --group "{own.id}".'
         )
-        return note if count and not INDEX_NAME.search(own.id) else None
+        return note if count else None
 
     def _groups(self, readers: Readers, own: InputFormat) -> dict[str, NDArray[Any]]:
         """Every example's group, by what `--group` names, or else by each ID that repeats."""

@@ -1,7 +1,7 @@
 """Arrays, whose first axis counts the examples."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -53,7 +53,7 @@ class Arrays(Reader):
     def groups(self, name: str) -> NDArray[Any] | None:
         if (values := self._joined(name)) is None:
             return None
-        return np.where(pd.isna(values), "", list(map(labels.plain, _as_text(values))))
+        return np.array(list(map(labels.plain, _as_text(values))))
 
     def times(self, own: InputFormat) -> Iterator[tuple[str, Times]]:
         if not (name := self.options.named_time) or (values := self._joined(name)) is None:
@@ -61,8 +61,7 @@ class Arrays(Reader):
         if (known := pd.Series(values).infer_objects()).dtype.kind in "uifMm":
             yield name, known.rank(method="dense").to_numpy(float)
             return
-        words = np.where(pd.isna(values), "", _as_text(values))
-        if (dates := read_dates(pa.chunked_array([words]))) is not None:
+        if (dates := read_dates(pa.chunked_array([_as_text(values)]))) is not None:
             yield name, dates
 
     def _joined(self, name: str) -> NDArray[Any] | None:
@@ -75,9 +74,9 @@ class Arrays(Reader):
         )
 
     def propose(self, labelled: Rows, unlabelled: Rows) -> InputFormat:
-        arrays = list(self._inputs.values())[:1]  # Any other must be on the first's scale.
-        example, has_floats = arrays[0].shape[1:], arrays[0].dtype.kind == "f"
-        lows, highs = np.concatenate([_bounds(batch) for batch in self._batches(arrays)]).T
+        array = next(iter(self._inputs.values()))  # Any other must be on the first's scale.
+        example, has_floats = array.shape[1:], array.dtype.kind == "f"
+        lows, highs = np.concatenate([_bounds(batch) for batch in self._batches(array)]).T
         if len(example) not in (2, 3):
             layout = ArrayLayout(example, has_floats=has_floats)
             return InputFormat(example or (1,), "raw", array=layout, span=span_of(lows, highs))
@@ -85,13 +84,13 @@ class Arrays(Reader):
         channels, *size = (example[2], *example[:2]) if is_last else (1, *example)[-3:]
         is_long = axes.is_long((channels, *size))
         could_be_pixels = channels in axes.USUAL_CHANNELS and lows.min() >= 0
-        could_be_pixels &= not is_long or arrays[0].dtype == np.uint8
-        are_whole = highs.max() <= 255 and all(_are_whole(b).all() for b in self._batches(arrays))
+        could_be_pixels &= not is_long or array.dtype == np.uint8
+        are_whole = highs.max() <= 255 and all(_are_whole(b).all() for b in self._batches(array))
         are_pixels = could_be_pixels and (are_whole or highs.max() <= 1)
         white = 255 if are_pixels and highs.max() > 1 else 1
         if self.options.image_size or (are_pixels and not is_long):
             size = list(self.working_size(*size))
-        are_bytes = are_pixels and (are_whole or all(map(pixels.fits_bytes, self._batches(arrays))))
+        are_bytes = are_pixels and (are_whole or all(map(pixels.fits_bytes, self._batches(array))))
         return InputFormat(
             (channels, *size),
             "bytes" if are_bytes else "deep" if are_pixels else "raw",
@@ -110,7 +109,7 @@ class Arrays(Reader):
         if wanted.are_pixels and _is_undeclared_binary(array, layout):
             self.note(f"{self.path.name} holds only 0 and 1, which were taken for black and white.")
             layout = ArrayLayout((), has_floats=False)
-        for batch in self._batches([array]):
+        for batch in self._batches(array):
             values = np.array(batch, dtype=np.float32, order="C")
             if wanted.are_pixels:
                 whites = _whites(batch, layout)
@@ -150,14 +149,13 @@ class Arrays(Reader):
             self.note(f"The colours of {self.path.name} were turned grey, as the model's input is.")
         return np.stack([pixels.conformed(image, wanted) for image in images])
 
-    def _batches(self, arrays: Iterable[NDArray[Any]]) -> Iterator[NDArray[Any]]:
-        for array in arrays:
-            step = max(1, VALUES_AT_ONCE // math.prod(array.shape[1:]))
-            for start in range(0, len(array), step):
-                batch = array[start : start + step]
-                if batch.dtype.kind == "f":
-                    self._check_finite(batch, start)
-                yield batch
+    def _batches(self, array: NDArray[Any]) -> Iterator[NDArray[Any]]:
+        step = max(1, VALUES_AT_ONCE // math.prod(array.shape[1:]))
+        for start in range(0, len(array), step):
+            batch = array[start : start + step]
+            if batch.dtype.kind == "f":
+                self._check_finite(batch, start)
+            yield batch
 
     def _check_finite(self, batch: NDArray[Any], start: int) -> None:
         if not (fits := np.abs(_bounds(batch)).max(1) <= np.finfo(np.float32).max).all():
@@ -200,7 +198,7 @@ class Arrays(Reader):
             return index_of(count, part=PARTS[part])
         self.label_type = self.label_type or labels.declared_type(found)
         values = found.astype(float) if found.dtype.kind in "uif" else np.nan
-        return index_of(count, np.where(pd.isna(found), "", _as_text(found)), values, PARTS[part])
+        return index_of(count, _as_text(found), values, PARTS[part])
 
 
 def is_file(name: str) -> bool:
@@ -235,5 +233,7 @@ def _are_whole(batch: NDArray[Any]) -> NDArray[np.bool_]:
 
 
 def _as_text(values: NDArray[Any]) -> NDArray[np.str_]:
+    """Empty where there is no value."""
     is_bytes = values.dtype.kind == "S"
-    return np.char.decode(values, errors="backslashreplace") if is_bytes else values.astype(str)
+    words = np.char.decode(values, errors="backslashreplace") if is_bytes else values.astype(str)
+    return np.where(pd.isna(values), "", words)

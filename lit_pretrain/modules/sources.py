@@ -1,11 +1,11 @@
 """What a stage learns from. Its key, and whether its method is a control, both follow from it."""
 
-import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from lit_pretrain.datamodules.base import Split, TrainingSplit
+from lit_pretrain.runs.files import hash_of_file
 
 FOREIGN_SPLITS = ("source", "mixed")
 
@@ -53,9 +53,4 @@ class Sources:
 def _fingerprint(name: str) -> str:
     path = Path(name).expanduser()
     files = sorted(filter(Path.is_file, [path, *path.rglob("*")]))
-    return "".join(map(_hash_of_file, files)) or name
-
-
-def _hash_of_file(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    return "".join(map(hash_of_file, files)) or name

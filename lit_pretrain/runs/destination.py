@@ -1,6 +1,5 @@
 """Which files `--to` may replace."""
 
-import hashlib
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -8,6 +7,7 @@ from pathlib import Path
 
 from lit_pretrain.errors import DataError, RunError
 from lit_pretrain.runs import folder
+from lit_pretrain.runs.files import hash_of_file
 from lit_pretrain.runs.identity import hash_of, objects
 from lit_pretrain.runs.private import own_folder, private_file
 
@@ -67,8 +67,7 @@ def _receipt(to: Path) -> Path:
 
 
 def _signature(command: str, to: Path) -> bytes:
-    with to.open("rb") as file:
-        return f"{command} {hashlib.file_digest(file, 'sha256').hexdigest()}".encode()
+    return f"{command} {hash_of_file(to)}".encode()
 
 
 def _data_of(run: Path) -> Iterator[Path]:

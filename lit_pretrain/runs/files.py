@@ -1,5 +1,6 @@
-"""Writes that leave either the old file or the new one, never a part."""
+"""Writes that leave either the old file or the new one, never a part, and reads of them."""
 
+import hashlib
 import json
 import os
 from collections.abc import Iterator
@@ -51,3 +52,8 @@ def read_json(path: Path) -> Any:
         return json.loads(path.read_bytes())
     except (OSError, ValueError) as error:
         raise RunError(f"Can't read {path}: {error}.") from None
+
+
+def hash_of_file(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

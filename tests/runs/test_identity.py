@@ -27,45 +27,41 @@ def test_the_order_and_names_of_layers_count():
     assert len({config_hash(model(layers=layers)) for layers in stacks}) == 3
 
 
-def test_a_users_source_counts(tmp_path, monkeypatch):
+@pytest.fixture
+def hashes_as_edited(tmp_path, monkeypatch):
+    """The code's hashes for a class of `own_top`, as a file takes two values in turn."""
     monkeypatch.syspath_prepend(tmp_path)
-    hashes = set()
-    for source in ("RATE = 1\n", "RATE = 10\n"):
-        (tmp_path / "own_rule.py").write_text(source)
-        import_module("own_rule")
-        hashes.add(code_hash(model(rule={"class_path": "own_rule.Rule"})))
-        del sys.modules["own_rule"]
-    assert len(hashes) == 2
+
+    def hashes(file, source):
+        found = set()
+        for value in (1, 10):
+            (tmp_path / file).write_text(source.format(value))
+            import_module("own_top")
+            found.add(code_hash(model(rule={"class_path": "own_top.Rule"})))
+            for name in ("own_top", "own_base", "own_nets", "own_nets.deep", "own_nets.blocks"):
+                sys.modules.pop(name, None)
+        return found
+
+    return hashes
 
 
-def test_the_source_of_a_users_base_class_counts(tmp_path, monkeypatch):
-    monkeypatch.syspath_prepend(tmp_path)
-    (tmp_path / "own_child.py").write_text("from own_base import Base\nclass Rule(Base): pass\n")
-    hashes = set()
-    for rate in (1, 10):
-        (tmp_path / "own_base.py").write_text(f"class Base:\n    rate = {rate}\n")
-        import_module("own_child")
-        hashes.add(code_hash(model(rule={"class_path": "own_child.Rule"})))
-        del sys.modules["own_child"], sys.modules["own_base"]
-    assert len(hashes) == 2
+def test_a_users_source_counts(hashes_as_edited):
+    assert len(hashes_as_edited("own_top.py", "RATE = {}\n")) == 2
+
+
+def test_the_source_of_a_users_base_class_counts(tmp_path, hashes_as_edited):
+    (tmp_path / "own_top.py").write_text("from own_base import Base\nclass Rule(Base): pass\n")
+    assert len(hashes_as_edited("own_base.py", "class Base:\n    rate = {}\n")) == 2
 
 
 @pytest.mark.parametrize(
     "line", ["from own_nets.deep import Net", "def create():\n    import own_nets.deep"]
 )
-def test_the_source_of_a_model_that_a_users_layer_wraps_counts(tmp_path, monkeypatch, line):
-    monkeypatch.syspath_prepend(tmp_path)
+def test_the_source_of_a_model_that_a_users_layer_wraps_counts(tmp_path, hashes_as_edited, line):
     (tmp_path / "own_nets").mkdir()
-    (tmp_path / "own_wrapper.py").write_text(line)
+    (tmp_path / "own_top.py").write_text(line)
     (tmp_path / "own_nets/deep.py").write_text("from .blocks import Net")
-    hashes = set()
-    for width in (1, 10):
-        (tmp_path / "own_nets/blocks.py").write_text(f"Net = {width}")
-        import_module("own_wrapper")
-        hashes.add(code_hash(model(layer={"class_path": "own_wrapper.Layer"})))
-    for name in [name for name in sys.modules if name.startswith(("own_nets", "own_wrapper"))]:
-        del sys.modules[name]
-    assert len(hashes) == 2
+    assert len(hashes_as_edited("own_nets/blocks.py", "Net = {}")) == 2
 
 
 def test_a_method_named_like_a_path_setting_counts():
