@@ -77,7 +77,10 @@ class DataModule(LightningDataModule, ABC):
 
     Attributes:
         seed: Seeds training. By default, torch's global seed when training starts.
+        inner_validation: Whether the `val` split may decide when a model stops and how it is tuned.
     """
+
+    inner_validation = True
 
     # The data is known by its fingerprint, wherever it lies.
     incidental_settings = frozenset({"root", "download"})

@@ -40,7 +40,7 @@ def cached(
     key: object, shape: tuple[int, ...], parts: Iterable[Tensor], dtype: torch.dtype = torch.uint8
 ) -> Tensor:
     """The parts, joined along their first axis. They are only asked for the first time."""
-    path, size = _path((key, shape, dtype), ".bin"), math.prod(shape) * dtype.itemsize
+    path, size = path_for((key, shape, dtype), ".bin"), math.prod(shape) * dtype.itemsize
     with pruning.lock_on(path):
         if not path.exists() or path.stat().st_size != size:
             pruning.prune(path.parent, room=size)
@@ -57,7 +57,7 @@ def cached(
 
 def remembered(key: object, make: Callable[[], Any]) -> Any:
     """Plain data, which is only made the first time."""
-    if not (path := _path(key, ".json")).exists():
+    if not (path := path_for(key, ".json")).exists():
         content = json.dumps(make()).encode()
         pruning.prune(path.parent, room=len(content))
         with private_file(path) as file:
@@ -74,7 +74,8 @@ def keep(content: bytes, name: str) -> Path:
     return path
 
 
-def _path(key: object, suffix: str) -> Path:
+def path_for(key: object, suffix: str) -> Path:
+    """Where an entry lies, or is to lie. It isn't pruned while this process runs."""
     name = hashlib.sha256(repr((key, _readers())).encode()).hexdigest()[:32]
     pruning.use(path := own_folder("prepared") / (name + suffix))
     return path

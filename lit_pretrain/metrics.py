@@ -1,5 +1,6 @@
 """The one figure that drives stopping, selection and the verdict. Lower is better."""
 
+import math
 from typing import Literal
 
 import torch
@@ -46,5 +47,25 @@ def losses(metric: Metric, guessed: Tensor, labels: Tensor, among: Tensor | None
     return wrong if metric == "error" else wrong * class_weights(among, 0)[labels]
 
 
-def score(metric: Metric, guessed: Tensor, labels: Tensor) -> float:
-    return float(losses(metric, guessed, labels).sum()) / len(labels)
+def score(metric: Metric, guessed: Tensor, labels: Tensor, among: Tensor | None = None) -> float:
+    if not len(labels):
+        return math.nan
+    return float(losses(metric, guessed, labels, among).sum()) / len(labels)
+
+
+def sharpness(scores: Tensor, labels: Tensor, weights: Tensor) -> float:
+    """The factor that makes held-out scores the likeliest logits of their labels.
+
+    One label's worth of doubt is spread over all classes, or scores without a mistake would be
+    stretched without end (Platt, 1999).
+    """
+    centred = (scores - scores.mean(1, keepdim=True)).double()
+    doubt, weights = 1 / (len(labels) + 1), weights.double()
+    on_target = (1 - doubt) * centred.gather(1, labels[:, None])[:, 0]
+    middle = -math.log(float(centred.square().mean().sqrt()) or 1.0)
+    low, high = middle - 4, middle + 5
+    for _ in range(24):  # The likelihood is concave in the factor, so its slope has one zero.
+        middle = (low + high) / 2
+        expected = ((math.exp(middle) * centred).softmax(1) * centred).sum(1)
+        low, high = (middle, high) if weights @ (on_target - expected) > 0 else (low, middle)
+    return math.exp(middle)

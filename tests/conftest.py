@@ -11,11 +11,13 @@ import torch
 import yaml
 from pytorch_lightning import Callback
 from pytorch_lightning.callbacks import Checkpoint
+from safetensors.torch import save_file
 from torchvision import datasets
 
 from lit_pretrain import cli, training
 from lit_pretrain.layers import Dense
 from lit_pretrain.modules import FineTuner, LayerPlan, Pretrainer
+from lit_pretrain.noise import Noise
 from lit_pretrain.runtime import memory
 
 
@@ -73,6 +75,23 @@ def own_data():
 def toy(own_data):
     """Makes data of 60 training images, 1×6×6 in three classes, in batches of 20."""
     return own_data.Toy
+
+
+@pytest.fixture(scope="session")
+def tiny_weights(tmp_path_factory):
+    """Makes a file of random weights for one of timm's tiny models."""
+
+    @cache
+    def make(name):
+        with Noise(1).as_global():
+            model = import_module("timm").create_model(name)
+        for part in model.modules():  # timm starts a residual block switched off.
+            if isinstance(part, torch.nn.BatchNorm2d):
+                torch.nn.init.ones_(part.weight)
+        save_file(model.state_dict(), path := tmp_path_factory.mktemp("timm") / "w.safetensors")
+        return str(path)
+
+    return make
 
 
 @pytest.fixture(scope="session")

@@ -16,11 +16,12 @@ SOURCES = {
 PACKAGES = """__main__ __init__ cli study sklearn training settings rivals callbacks modules
     datamodules runtime testing generative runs inputs rules transforms pictures metrics layers
     configs noise wording errors""".split()  # noqa: SIM905
-STUDY = """__init__ api trial command finished report analysis execution planning design""".split()  # noqa: SIM905
+STUDY = """__init__ api trial command finished conduct report analysis execution planning
+    design""".split()  # noqa: SIM905
 
 RBM_CODE = ("layers/rbm/", "rules/rbm/", "generative/")
 # These choose an RBM for the user, and so must name its units.
-CHOOSE_AN_RBM = ("sklearn.py", "study/design/proposal.py")
+CHOOSE_AN_RBM = ("sklearn.py", "study/design/own_networks.py")
 RBM_WORDS = re.compile(r"(?<!set_)visible|energy|^(folded|hidden|hidden_bias|RBM)$")
 
 

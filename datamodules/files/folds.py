@@ -14,11 +14,22 @@ VALIDATION_EVERY = 5
 
 
 def test_folds(units: Ids, classes: Ids, folds: int, seed: int) -> Ids:
-    """The fold in which each example is tested. Classes and sizes are spread evenly."""
+    """The fold in which each example is tested. Classes and sizes are spread evenly.
+
+    A unit that holds all of a class is needed for training, and gets −1.
+    """
     table = _shuffled(units, classes, "test", seed)
+    table = table[~table.index.isin(units[are_sole(units, classes)])]
     table = table.sort_values(["stratum", "size"], ascending=[True, False], kind="stable")
-    dealt: Ids = pd.Series(np.arange(len(table)) % folds, table.index)[units].to_numpy()
+    turns = pd.Series(np.arange(len(table)) % folds, table.index)
+    dealt: Ids = turns.reindex(units, fill_value=-1).to_numpy()
     return dealt
+
+
+def are_sole(units: Ids, classes: Ids) -> NDArray[np.bool_]:
+    """Whether each example's unit is the only one that has some class."""
+    is_alone = pd.Series(units).groupby(classes).transform("nunique").to_numpy() == 1
+    return np.isin(units, units[is_alone])
 
 
 def time_blocks(shares: NDArray[np.float64], folds: int) -> tuple[Ids, Ids]:
@@ -33,14 +44,14 @@ def time_blocks(shares: NDArray[np.float64], folds: int) -> tuple[Ids, Ids]:
 
 
 def validates(units: Ids, classes: Ids, seed: int, fold: int, spare: int = 0) -> NDArray[np.bool_]:
-    """Whether each example goes to validation: a fifth of each class's units, and at least one.
+    """Whether each example goes to validation: a fifth of each class's units, but never all.
 
     Args:
         spare: How many units of each class are left for training first.
     """
     turns = _shuffled(units, classes, "val", seed, fold).groupby("stratum").cumcount()
     chosen: NDArray[np.bool_] = (turns % VALIDATION_EVERY == spare)[units].to_numpy()
-    return chosen
+    return chosen & ~are_sole(units, classes)
 
 
 def _shuffled(units: Ids, classes: Ids, *seed: object) -> pd.DataFrame:

@@ -15,18 +15,20 @@ from lit_pretrain.errors import DataError, require
 from lit_pretrain.inputs import Options
 from lit_pretrain.inputs.reader import OFF, Case, LabelKind, Purpose
 from lit_pretrain.layers.input_format import InputFormat
+from lit_pretrain.layers.preprocessing.resize import LARGEST_SIDE
 from lit_pretrain.wording import counted
 
-LARGEST_SIDE = 1024
 # A quantity's error is measured against its variance, which takes a few examples to estimate.
 FEWEST_FOR_A_VARIANCE = 3
+# The share of the labels that may be beyond any test, as the only ones of their class.
+MOST_UNTESTABLE = 1 / 3
 
 
 class Files(DataModule):
     """Your own images, arrays or table. `--data PATH` is short for it.
 
-    Without test data it is cross-validated: each fold tests its own share of the labels, and
-    validates on a fifth of the rest. The fold numbered `folds` tests nothing.
+    Without test data it is cross-validated: each fold tests its own share of the labels. The fold
+    numbered `folds` holds no share out.
 
     Args:
         path: A folder with a subfolder for each class, or a .npy, .npz, CSV or Parquet file.
@@ -52,9 +54,15 @@ class Files(DataModule):
         channels: Whether an array's examples have their channels `first` or `last`.
         exclude: Patterns of files and folders to skip in a tree of images.
         folders: With `classes`, no folder is taken for a split, and no file for a mask.
+        largest_side: Without `image_size`, images keep their own size up to this longer side.
+        inner_validation: Whether a fifth of each fold's training labels go to validation. If not,
+            all are trained on, and with test data each fold validates on its own share. A study
+            turns it off unless a recipe needs it.
     """
 
-    incidental_settings = frozenset({"path", "unlabeled", "test", "source_path"})
+    incidental_settings = frozenset(
+        {"path", "unlabeled", "test", "source_path", "inner_validation"}
+    )
 
     def __init__(
         self,
@@ -79,6 +87,8 @@ class Files(DataModule):
         channels: Literal["first", "last"] | None = None,
         exclude: list[str] | None = None,
         folders: Literal["auto", "classes"] = "auto",
+        largest_side: int | None = None,
+        inner_validation: bool = True,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -86,6 +96,10 @@ class Files(DataModule):
         require(
             1 <= sides.min() <= sides.max() <= LARGEST_SIDE,
             f"image_size must be from 1 to {LARGEST_SIDE:,}, not {image_size}.",
+        )
+        require(
+            largest_side is None or 1 <= largest_side <= LARGEST_SIDE,
+            f"largest_side must be from 1 to {LARGEST_SIDE:,}, not {largest_side}.",
         )
         given: dict[Purpose, str | Path | None] = {
             "data": path,
@@ -98,9 +112,9 @@ class Files(DataModule):
             label=label, id=id, group=group, time=time, copies=copies, ignore=ignore or [],
             roles=roles or {}, case=case, missing_labels=missing_labels, task=task,
             decimal=decimal, encoding=encoding, image_size=image_size, channels=channels,
-            exclude=exclude or [], folders=folders,
+            exclude=exclude or [], folders=folders, largest_side=largest_side,
         )  # fmt: skip
-        self.folds = folds
+        self.folds, self.inner_validation = folds, inner_validation
         self._wanted: InputFormat | None = None
 
     @cached_property
@@ -128,7 +142,7 @@ class Files(DataModule):
             self.survey.format if "survey" in vars(self) else None
         ):
             self._wanted = wanted
-            for name in ("survey", "dataset", "parts", "_train"):
+            for name in ("survey", "dataset", "parts", "_train", "testable"):
                 vars(self).pop(name, None)
 
     def split_as_format_1(self) -> None:
@@ -144,10 +158,15 @@ class Files(DataModule):
         blocks = dealing.time_blocks(ties.timeline.shares, self.folds)[1]
         return torch.from_numpy(np.where(is_pool, -1 - blocks[places], ties.units[places]))
 
+    @cached_property
+    def testable(self) -> Examples:
+        """The labelled examples that some fold holds out."""
+        pool = self.dataset.pool
+        return pool[_mask(self._test_folds(pool) >= 0)]
+
     @property
     def reference_labels(self) -> Tensor | None:
-        is_needed = self.survey.ties.timeline is not None and self.cross_validates
-        return self.dataset.pool.labels if is_needed else None
+        return self.testable.labels if self.cross_validates else None
 
     def name_of(self, row: int) -> str:
         return self.survey.names[row]
@@ -171,32 +190,52 @@ class Files(DataModule):
         pool, val, test = dataset.pool, dataset.val, dataset.test
         if not pool:
             return dataset
-        in_time = self.survey.ties.timeline is not None
         if self.cross_validates:
             require(self.folds >= 2, "Cross-validation takes 2 folds or more. Or give --test.")
             require(self.fold <= self.folds, f"There is no fold {self.fold} of {self.folds}.")
-            test = pool[_mask(self._test_folds(pool) == self.fold)]
+            test = self._held_share(dataset)
         pool, val = self._apart(pool, test), self._apart(val, test)
-        if not dataset.val and pool:
-            chosen = dealing.validates(
-                *self._units_and_classes(pool), self.split_seed, self.fold, int(in_time)
-            )
-            val = pool[_mask(chosen)]
+        if self.inner_validation:
+            val = val if dataset.val else self._a_fifth(dataset, pool)
+        elif self.cross_validates:
+            pool, val = pool + val, val[:0]
+        elif not dataset.val:
+            val = self._apart(self._held_share(dataset), test)
         pool = self._apart(pool, val)
-        self._check_split(dataset, pool)
-        is_tested = self.cross_validates and self.fold < self.folds
-        for held in [val] * (not dataset.val) + [test] * is_tested:
-            # A stretch of time holds whatever classes it holds.
-            self._check_split(dataset, held, needs_all_classes=not in_time)
+        self._check_training(dataset, pool)
         assert dataset.unlabelled is not None
         unlabelled = pool.without_labels() + self._apart(dataset.unlabelled, test + val)
         source = dataset.source and self._apart(dataset.source, test + val)
         return replace(dataset, pool=pool, val=val, test=test, unlabelled=unlabelled, source=source)
 
+    def _held_share(self, dataset: Dataset) -> Examples:
+        dealt = self._test_folds(dataset.pool)
+        if (dealt < 0).mean() > MOST_UNTESTABLE:
+            self._refuse_smallest_class(dataset, dataset.pool[_mask(dealt >= 0)])
+        held = dataset.pool[_mask(dealt == self.fold)]
+        if self.fold < self.folds and not held:
+            self._refuse(dataset.pool, "The data", self.folds)
+        return held
+
+    def _a_fifth(self, dataset: Dataset, pool: Examples) -> Examples:
+        if not pool:
+            return pool
+        spare = int(self.survey.ties.timeline is not None)
+        chosen = dealing.validates(
+            *self._units_and_classes(pool), self.split_seed, self.fold, spare
+        )
+        if chosen.sum() < (FEWEST_FOR_A_VARIANCE if dataset.regression else 1):
+            # Validation gets the smallest share: a fifth of what the test leaves.
+            fewest = FEWEST_FOR_A_VARIANCE if dataset.regression else 1
+            self._refuse(dataset.pool, "The data", 2 * dealing.VALIDATION_EVERY * fewest)
+        return pool[_mask(chosen)]
+
     def _test_folds(self, pool: Examples) -> np.ndarray:
+        shares = self.folds if self.folds > 1 else dealing.VALIDATION_EVERY
         if (timeline := self.survey.ties.timeline) is None:
-            return dealing.test_folds(*self._units_and_classes(pool), self.folds, self.split_seed)
-        return dealing.time_blocks(timeline.shares, self.folds)[0].take(self._places(pool))
+            return dealing.test_folds(*self._units_and_classes(pool), shares, self.split_seed)
+        stretches = dealing.time_blocks(timeline.shares, shares)[0].take(self._places(pool))
+        return np.where(dealing.are_sole(*self._units_and_classes(pool)), -1, stretches)
 
     def _places(self, examples: Examples) -> np.ndarray:
         """Among the labelled."""
@@ -211,22 +250,18 @@ class Files(DataModule):
         ties = self.survey.ties
         return examples[~_mask(ties.tied_to(ties.units[self._places(held)]))[examples.rows]]
 
-    def _check_split(
-        self, dataset: Dataset, part: Examples, needs_all_classes: bool = True
-    ) -> None:
-        fewest = max(self.folds, 3) if self.cross_validates else 2
-        if dataset.regression and len(part) < FEWEST_FOR_A_VARIANCE:
-            # Validation gets the smallest share: a fifth of what the test leaves.
-            fewest = 2 * dealing.VALIDATION_EVERY * FEWEST_FOR_A_VARIANCE
-            self._refuse(dataset.pool, "The data", fewest)
-        elif not part and not needs_all_classes:
-            self._refuse(dataset.pool, "The data", 2 * fewest)
-        elif not dataset.regression and needs_all_classes:
-            counts = part.labels.bincount(minlength=len(dataset.classes))
-            if not counts.all():
-                label = int(counts.argmin())
-                members = dataset.pool[dataset.pool.labels == label]
-                self._refuse(members, f"Class {dataset.classes[label]}", fewest)
+    def _check_training(self, dataset: Dataset, pool: Examples) -> None:
+        if dataset.regression and len(pool) < FEWEST_FOR_A_VARIANCE:
+            self._refuse(dataset.pool, "The data", self.folds * FEWEST_FOR_A_VARIANCE)
+        if not dataset.regression and len(pool.labels.unique()) < len(dataset.classes):
+            self._refuse_smallest_class(dataset, pool)
+
+    def _refuse_smallest_class(self, dataset: Dataset, part: Examples) -> None:
+        if dataset.regression:
+            self._refuse(dataset.pool, "The data", self.folds)
+        label = int(part.labels.bincount(minlength=len(dataset.classes)).argmin())
+        members = dataset.pool[dataset.pool.labels == label]
+        self._refuse(members, f"Class {dataset.classes[label]}", 2)
 
     def _refuse(self, members: Examples, subject: str, fewest: int) -> None:
         ties, target = self.survey.ties, self.survey.target
@@ -235,7 +270,7 @@ class Files(DataModule):
             counted(len(members), "labelled example"),
         )
         need = (
-            f"Training, validation and every test need some of their own, which takes {fewest} or "
+            f"Training and every test need some of their own, which takes {fewest} or "
             "more that share nothing with the rest."
         )
         if ties.timeline:

@@ -78,14 +78,6 @@ class Survey:
         more = left_out(self.format, options.id), self._unused(own), self._shared_ids(readers, own)
         self.notes += filter(None, more)
 
-    def labelled_in(self, wanted: InputFormat) -> Iterator[Tensor]:
-        """The labelled examples alone, read again in another format."""
-        rows = self.labelled.rows.numpy()
-        for reader in self._open().values():
-            if len(own := rows[(rows >= 0) & (rows < len(reader))]):
-                yield from filter(len, reader.read_only(own, wanted))
-            rows = rows - len(reader)
-
     def _open(self) -> Readers:
         """Another table has the main one's columns. A .npy beside an array is the main array's."""
         main = open_reader(self.paths["data"], self.options)

@@ -50,6 +50,7 @@ class Options:
     decimal: Mark | None = None
     encoding: str | None = None
     image_size: int | tuple[int, int] | None = None
+    largest_side: int | None = None
     channels: Literal["first", "last"] | None = None
     exclude: list[str] = field(default_factory=list)
     folders: Literal["auto", "classes"] = "auto"
@@ -120,13 +121,6 @@ class Reader(ABC):
     def read(self, wanted: InputFormat) -> Iterator[Tensor]:
         """Batches of bytes, if those are the format's values, and otherwise of single floats."""
 
-    def read_only(self, rows: Rows, wanted: InputFormat) -> Iterator[Tensor]:
-        """The same for some of the examples, in rising order."""
-        start = 0
-        for batch in self.read(wanted):
-            yield batch[rows[(start <= rows) & (rows < start + len(batch))] - start]
-            start += len(batch)
-
     def note(self, *sentences: str | None) -> None:
         self.notes += [text for text in sentences if text and text not in self.notes]
 
@@ -135,8 +129,18 @@ class Reader(ABC):
         size, longer = self.options.image_size, max(height, width)
         if size is not None and not isinstance(size, int):
             return size[0], size[1]
-        scale = (size or min(longer, SMALL_SIDE if longer < PHOTOS_FROM else PHOTO_SIDE)) / longer
-        return max(1, round(height * scale)), max(1, round(width * scale))
+        side = size or min(longer, self.options.largest_side or usual_side(longer))
+        return with_longer_side(height, width, side)
+
+
+def usual_side(longer: int) -> int:
+    """The most that a network of ours, trained from scratch, is given of such images."""
+    return SMALL_SIDE if longer < PHOTOS_FROM else PHOTO_SIDE
+
+
+def with_longer_side(height: int, width: int, side: int) -> tuple[int, int]:
+    scale = side / max(height, width)
+    return max(1, round(height * scale)), max(1, round(width * scale))
 
 
 def index_of(count: int, label: Any = "", value: Any = np.nan, part: Any = "") -> pd.DataFrame:

@@ -1,10 +1,13 @@
 """What a network is: its layers, its preprocessing and the whole. Plain PyTorch."""
 
+from lit_pretrain.layers.backbones.backbone import Backbone
+from lit_pretrain.layers.forest import Forest
 from lit_pretrain.layers.initialisation import Init
 from lit_pretrain.layers.layer import Gradients, Layer
 from lit_pretrain.layers.module_layer import ModuleLayer
 from lit_pretrain.layers.network import Network
 from lit_pretrain.layers.preprocessing.patches import PatchContrastNormalisation, PatchWhitening
+from lit_pretrain.layers.preprocessing.resize import Resize
 from lit_pretrain.layers.preprocessing.steps import (
     Binarisation,
     ContrastNormalisation,
@@ -21,11 +24,13 @@ from lit_pretrain.layers.rbm.units import Bernoulli, Gaussian, NoisyReLU, Units
 
 __all__ = [
     "RBM",
+    "Backbone",
     "Bernoulli",
     "Binarisation",
     "ContrastNormalisation",
     "Convolutional",
     "Dense",
+    "Forest",
     "Gaussian",
     "Gradients",
     "Init",
@@ -37,6 +42,7 @@ __all__ = [
     "PatchWhitening",
     "Preprocessing",
     "ProbabilisticMaxPooling",
+    "Resize",
     "Standardisation",
     "TableEncoding",
     "Units",

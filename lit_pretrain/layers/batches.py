@@ -8,10 +8,12 @@ from torch import Tensor
 
 # Without gradients, a batch is as large as this allows. Feature maps are many times its size.
 MOST_EVALUATED_VALUES = 2**19
+# However few values a row has, a forest keeps a place for it in every tree.
+MOST_EVALUATED_ROWS = 2**13
 
 
 def examples_at_once(values_each: int) -> int:
-    return max(1, MOST_EVALUATED_VALUES // values_each)
+    return max(1, min(MOST_EVALUATED_VALUES // values_each, MOST_EVALUATED_ROWS))
 
 
 def as_floats(stored: Tensor) -> Tensor:

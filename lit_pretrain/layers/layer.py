@@ -28,12 +28,14 @@ class Layer(Part, ABC):
 
     Attributes:
         outside_weights: Names the weights from elsewhere that a new network starts with, if any.
+        download: The model in timm that those weights are fetched for, if they aren't local.
         smallest_batch: The fewest examples that it can train on at once.
     """
 
     input_shape: Shape
     output_shape: Shape
     outside_weights: str | None = None
+    download: str | None = None
     smallest_batch = 1
 
     @abstractmethod

@@ -46,7 +46,7 @@ class ModuleLayer(Layer):
 
     def build(self, input_shape: Shape) -> None:
         self.input_shape = input_shape
-        self.module = self._created(Noise(0))
+        self.module = self._blank()
         self.output_shape, self._first_part = self._traced()
         self._fixed = [n for n, own in self.module.named_parameters() if not own.requires_grad]
         has_batch_norm = any(isinstance(part, TORCH_BATCH_NORMS) for part in self.modules())
@@ -72,7 +72,7 @@ class ModuleLayer(Layer):
     def reset_part(self, name: str, init: Init | None, noise: Noise) -> None:
         """As a new module has it. With `init`, weights are drawn from that, and biases are zero."""
         part = self.part(name)
-        part.load_state_dict(self._created(noise).get_submodule(name).state_dict())
+        part.load_state_dict(self._created(noise).get_submodule(self.path_of(name)).state_dict())
         if init is None:
             return
         weights, fixed = set(self.decayed_weights()), set(self.fixed_parameters())
@@ -94,9 +94,13 @@ class ModuleLayer(Layer):
     def fixed_parameters(self) -> list[nn.Parameter]:
         return [self.module.get_parameter(name) for name in self._fixed]
 
+    def path_of(self, part: str) -> str:
+        """The module's own dotted name for a part."""
+        return part
+
     def part(self, name: str) -> nn.Module:
         try:
-            return self.module.get_submodule(name)
+            return self.module.get_submodule(self.path_of(name))
         except AttributeError:
             known = ", ".join(own for own, _ in self.module.named_children()) or "none"
             raise ConfigError(
@@ -104,7 +108,7 @@ class ModuleLayer(Layer):
             ) from None
 
     def reads_input_through(self, name: str) -> bool:
-        return f"{self._first_part}.".startswith(f"{name}.")
+        return f"{self._first_part}.".startswith(f"{self.path_of(name)}.")
 
     def share_batch_statistics(self, across_ranks: bool) -> None:
         for part in self.modules():
@@ -112,7 +116,10 @@ class ModuleLayer(Layer):
                 share_statistics(part, across_ranks)
 
     def _lies_in(self, tensor: str, parts: Collection[str]) -> bool:
-        return any(tensor.startswith(f"module.{part}.") for part in parts)
+        return any(tensor.startswith(f"module.{self.path_of(part)}.") for part in parts)
+
+    def _blank(self) -> nn.Module:
+        return self._created(Noise(0))
 
     def _created(self, noise: Noise) -> nn.Module:
         with noise.as_global():

@@ -36,6 +36,7 @@ class Network(nn.Module):
         input_format: What the raw input stands for.
         class_offsets: If the classes are uneven, what is added to the head's scores to give
             logits at the real class shares. Otherwise empty.
+        symmetries: Which of `flips` and `turns` a probe has found to help.
         untrained: The layers that hold nothing but their initial weights.
     """
 
@@ -52,6 +53,7 @@ class Network(nn.Module):
         self.head: Head | None = None
         self.classes: list[str] = []
         self.class_offsets: list[float] = []
+        self.symmetries: list[str] = []
         self.untrained = set(layers)
         shape = self.input_shape = tuple(input_shape)
         self.input_format = InputFormat(shape, "raw")
@@ -228,6 +230,7 @@ class Network(nn.Module):
             "untrained": sorted(self.untrained),
             "classes": self.classes,
             "class_offsets": self.class_offsets,
+            "symmetries": self.symmetries,
             "regression": self.regression,
             "batch_norm": [
                 name for name, layer in self.layers.items() if layer.has_added_batch_norm
@@ -250,6 +253,7 @@ class Network(nn.Module):
                 description["classes"], description["scale_features"], description["regression"]
             )
         network.class_offsets = list(description.get("class_offsets", ()))  # Format 1 had none.
+        network.symmetries = list(description.get("symmetries", ()))  # Nor had format 2 these.
         for name in description["batch_norm"]:
             network.layers[name].add_batch_norm()
         network.load_state_dict({name: t.clone() for name, t in tensors.items()}, assign=True)

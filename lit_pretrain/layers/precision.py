@@ -1,5 +1,8 @@
-"""Double precision, which Apple's GPUs lack."""
+"""The precisions that a device has. Apple's GPUs lack double, and many processors bfloat16."""
 
+from contextlib import AbstractContextManager, nullcontext
+
+import torch
 from torch import Tensor
 
 
@@ -11,3 +14,17 @@ def widest(tensor: Tensor) -> Tensor:
 def as_double(tensor: Tensor) -> Tensor:
     """In double precision, on the CPU if its own device has none."""
     return (tensor.cpu() if tensor.is_mps else tensor).double()
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    """In hardware. Where it is only emulated, it is far slower than single precision."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and bool(torch.cpu._is_avx512_bf16_supported())
+
+
+def fast_precision(device: torch.device) -> AbstractContextManager[object]:
+    """Computes in bfloat16 where that is faster, unless a precision has been chosen already."""
+    if has_bfloat16(device) and not torch.is_autocast_enabled(device.type):
+        return torch.autocast(device.type, torch.bfloat16)
+    return nullcontext()

@@ -4,16 +4,16 @@ Training weights uneven classes alike, or draws as many of each. That serves the
 a rare class look as likely as a common one.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from scipy import optimize, special
 
 from lit_pretrain import metrics
-from lit_pretrain.datamodules import DataModule
-from lit_pretrain.datamodules.adapters import DataAdapter
+from lit_pretrain.datamodules import DataModule, Examples
 from lit_pretrain.layers import Network
-from lit_pretrain.layers.replicas import separate
 
 Values = NDArray[np.float64]
 
@@ -21,9 +21,10 @@ MOST_OF_A_CLASS = 1000
 
 
 @torch.no_grad()
-def class_offsets(network: Network, adapter: DataAdapter) -> list[float]:
+def class_offsets(
+    network: Network, data: object, scores_of: Callable[[Examples], torch.Tensor]
+) -> list[float]:
     """What to add to each class's score, or nothing if training kept the classes' shares."""
-    data = adapter.data
     if network.regression or not isinstance(data, DataModule):
         return []
     count, train = len(network.classes), data.split("train")
@@ -39,8 +40,7 @@ def class_offsets(network: Network, adapter: DataAdapter) -> list[float]:
         metrics.are_uneven(real) and np.ptp(expected) > np.log(metrics.UNEVEN)
     ):
         return []
-    model, labels = separate(network).eval(), drawn.labels.numpy()
-    scores = torch.cat([model.scores(inputs).cpu() for inputs, _ in drawn.batches()])
+    scores, labels = scores_of(drawn), drawn.labels.numpy()
     offsets = _fitted(scores.double().numpy(), labels, (shares / seen)[labels], expected)
     return list(map(float, offsets))
 

@@ -15,6 +15,7 @@ from torch.optim import SGD, Adam, AdamW, Optimizer
 from torch.optim.lr_scheduler import LambdaLR, ReduceLROnPlateau
 from torchmetrics import Metric
 
+from lit_pretrain.datamodules import Examples
 from lit_pretrain.datamodules.adapters import DataAdapter, unpack
 from lit_pretrain.errors import ConfigError, require
 from lit_pretrain.layers import Init, Layer, Network, Preprocessing
@@ -25,7 +26,7 @@ from lit_pretrain.metrics import class_weights
 from lit_pretrain.modules import health, torch_metrics
 from lit_pretrain.modules.class_shares import class_offsets
 from lit_pretrain.modules.optimisation import Schedule, add_decay, fuse, rate_factor
-from lit_pretrain.modules.scores import Scores, checked, judged
+from lit_pretrain.modules.scores import Scores, checked, judged, scores
 from lit_pretrain.modules.stage_module import STEPS_BETWEEN_CHECKS, StageModule
 from lit_pretrain.noise import Noise
 from lit_pretrain.runtime import lightning_internals
@@ -54,6 +55,9 @@ class Classifier(StageModule):
         label_smoothing: The share of each target that is spread over all classes.
         metrics: Any of torchmetrics' classes, by name. Each is logged and saved as `val_NAME` and
             `test_NAME`.
+
+    Attributes:
+        choices: What it has decided for itself in training, in words.
     """
 
     supervised = True
@@ -92,6 +96,7 @@ class Classifier(StageModule):
         self.metrics = dict(metrics or {})  # In a plain dict, they stay out of the checkpoint.
         torch_metrics.check_names(self.metrics)
         self.scores = Scores(self.metrics)
+        self.choices: list[str] = []
         self._losses: list[Tensor] = []
 
     @abstractmethod
@@ -105,6 +110,10 @@ class Classifier(StageModule):
     @abstractmethod
     def training_logits(self, inputs: Tensor, noise: Noise) -> Tensor:
         """From a batch as the loader serves it, with whatever noise training adds."""
+
+    def scores_of(self, network: Network, examples: Examples) -> Tensor:
+        """(examples, outputs) of a network that it has trained, on the CPU."""
+        return scores(network, examples)
 
     def fresh_weights(self, name: str) -> Init | None:
         return self.init
@@ -260,7 +269,8 @@ class Classifier(StageModule):
         self.inspect(self._death)
         for index, (member, adapter) in enumerate(zip(self.members, self.adapters, strict=True)):
             if index not in self.failures:
-                member.class_offsets = class_offsets(member, adapter)
+                scores_of = partial(self.scores_of, member)
+                member.class_offsets = class_offsets(member, adapter.data, scores_of)
 
     def validation_step(self, batch: Any, batch_idx: int) -> None:
         if self.scores.are_ours(self.trainer, batch_idx):

@@ -5,15 +5,18 @@ from torch import Tensor, nn
 
 from lit_pretrain.datamodules.adapters import DataAdapter
 from lit_pretrain.errors import require
-from lit_pretrain.layers import Layer, Network
+from lit_pretrain.layers import Layer, Network, Resize
+from lit_pretrain.modules.batches import CACHE_BYTES
 from lit_pretrain.modules.classifier import Classifier
 from lit_pretrain.noise import Noise
-from lit_pretrain.transforms import Augmentation, Transform
+from lit_pretrain.transforms import Augmentation, Symmetries, Transform
 from lit_pretrain.transforms.transform import augmented
 
 
 class FineTuner(Classifier):
     """Trains the whole stack and a softmax head, from a pretrained run or from random weights.
+
+    After a `RidgeProbe`, it adds the flips and turns that the probe has found to help.
 
     Args:
         dropout: The probability of dropping each output of each layer.
@@ -57,6 +60,10 @@ class FineTuner(Classifier):
     def on_fit_start(self) -> None:
         super().on_fit_start()
         self._training_path = list(self.trained_part(self.network))
+        found = dict.fromkeys(self.network.symmetries, True)
+        self._symmetries = [Symmetries(**found)] if found else []
+        if self._resizes and self.batches is not None:
+            self.batches.serve(self.members, self._resized, CACHE_BYTES)
 
     def input_to_trained_part(self, network: Network, inputs: Tensor) -> Tensor:
         return network.preprocess(inputs)
@@ -68,9 +75,21 @@ class FineTuner(Classifier):
 
     def training_logits(self, inputs: Tensor, noise: Noise) -> Tensor:
         raw = inputs.to(next(self._training_path[-1].parameters()).dtype)
-        state = augmented(raw, self.transforms, self.training_view.preprocessing, noise)
+        raw = self._resized(self.network, raw) if self._resizes else raw
+        transforms = [*self._symmetries, *self.transforms]
+        state = augmented(raw, transforms, self.training_view.preprocessing, noise)
         for part in self._training_path:
             state = part(state)
             if self.dropout and isinstance(part, Layer):
                 state = state * noise.dropout_mask(state, self.dropout)
         return state
+
+    @property
+    def _resizes(self) -> bool:
+        """A first step that shrinks the images goes before their distortion, which it speeds up."""
+        first = next(iter(self.network.preprocessing), None)
+        return isinstance(first, Resize) and first.crop == 1
+
+    def _resized(self, network: Network, inputs: Tensor) -> Tensor:
+        resized: Tensor = network.preprocessing[0](inputs.to(self.device))
+        return resized

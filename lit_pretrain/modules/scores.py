@@ -11,8 +11,10 @@ from torch.utils.data import DistributedSampler
 from torchmetrics import Metric
 
 from lit_pretrain import metrics
+from lit_pretrain.datamodules import Examples
 from lit_pretrain.errors import DataError
 from lit_pretrain.layers import Network
+from lit_pretrain.layers.looking import looking
 from lit_pretrain.modules import torch_metrics
 from lit_pretrain.runtime.ranks import Ranks
 
@@ -61,6 +63,13 @@ class Scores:
         real = len(range(ranks.index, len(sampler.dataset), ranks.count))  # type: ignore[arg-type]
         own = {name: each[:real] for name, each in _joined(list(self._batches.values())).items()}
         return _joined(ranks.gather(own))
+
+
+def scores(network: Network, examples: Examples) -> Tensor:
+    """(examples, outputs), on the CPU. The greatest of a row is its answer."""
+    with looking(network):
+        outputs = [network.scores(inputs).cpu() for inputs, _ in examples.batches()]
+    return torch.cat(outputs) if outputs else torch.empty(0, len(network.classes))
 
 
 def judged(network: Network, outputs: Tensor, labels: Tensor) -> dict[str, Tensor]:

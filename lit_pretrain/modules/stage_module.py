@@ -76,13 +76,8 @@ class StageModule(ResumableModule, ABC):
 
     def sources(self) -> Sources:
         """What it learns from. Nothing else says so."""
-        named = (
-            (name, layer.outside_weights) for name, layer in (self.layer_patterns or {}).items()
-        )
-        outside = {name: weights for name, weights in named if weights}
-        return Sources(
-            self.training_split, self.statistics, self.supervised, self.drawn_splits, outside
-        )
+        splits = self.training_split, self.statistics, self.supervised, self.drawn_splits
+        return Sources.of(self.layer_patterns or {}, *splits)
 
     def start_from(self, *networks: Network) -> None:
         """Like `pretrained`, from memory: one network, or one for each replica."""

@@ -39,7 +39,8 @@ T = TypeVar("T")
 
 COMMAND_ONLY = (
     "out", "imports", "ckpt_path", "workers", "dask", "reuse", "save_seconds", "plan_only",
-    "wandb", "tensorboard", "shared",
+    "wandb", "tensorboard", "shared", "effort", "backbone", "backbone_weights", "flips", "turns",
+    "crop",
 )  # fmt: skip
 TRAINER_DEFAULTS = {"devices": 1, "num_sanity_val_steps": 0, "enable_model_summary": False}
 UNION_NOISE = re.compile(
@@ -205,6 +206,10 @@ def _trainer_parser() -> Parser:
 def _add_trainer(parser: Parser) -> None:
     parser.add_lightning_class_args(Trainer, "trainer")
     parser.set_defaults({f"trainer.{key}": value for key, value in TRAINER_DEFAULTS.items()})
+
+
+def config_of(name: str, /, **settings: Any) -> Config:
+    return {"class_path": name, "init_args": settings}
 
 
 def as_yaml(config: Config) -> str:

@@ -47,7 +47,7 @@ class Study:
 
     Attributes:
         results: A row for each model.
-        verdict: In words, under the table of errors.
+        verdict: The answer and what helped, in words, with the table of errors.
         report: The page, which a notebook shows inline.
     """
 
@@ -96,9 +96,11 @@ class Study:
                 name in set(names),
                 f"No method is named {name}. Choose from: {', '.join(names.unique())}.",
             )
-        return saved_losses.gain(
-            self.folder, *(list(table.index[names == n]) for n in (method, control))
-        )
+        finished = table[table.failure.isna()].rename_axis("row").reset_index()
+        ours, theirs = (finished[names[finished.row].to_numpy() == n] for n in (method, control))
+        pairs = ours.merge(theirs, on="fold")  # A method may have failed, or have been dropped.
+        require(len(pairs), f"{method} and {control} finished in no fold together.")
+        return saved_losses.gain(self.folder, list(pairs.row_x), list(pairs.row_y))
 
     def _repr_html_(self) -> str:
         return self.report._repr_html_()

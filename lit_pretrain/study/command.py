@@ -2,6 +2,7 @@
 
 import textwrap
 from dataclasses import fields
+from functools import partial
 from pathlib import Path
 
 from jsonargparse import Namespace
@@ -15,9 +16,10 @@ from lit_pretrain.runs.spreadsheet import write_csv
 from lit_pretrain.runtime.streams import tolerant_output
 from lit_pretrain.runtime.tracking import Tracking, log_study
 from lit_pretrain.settings.parser import Config, Parser, as_yaml
-from lit_pretrain.study import finished
-from lit_pretrain.study.analysis import results, verdict
-from lit_pretrain.study.analysis.best_scores import other_scores
+from lit_pretrain.study import conduct, finished
+from lit_pretrain.study.analysis import answer, verdict
+from lit_pretrain.study.analysis.basis import basis
+from lit_pretrain.study.analysis.best_scores import best_scores
 from lit_pretrain.study.analysis.findings import Findings
 from lit_pretrain.study.analysis.saved_losses import write_losses
 from lit_pretrain.study.design.schema import Design
@@ -71,7 +73,7 @@ def compare(parser: Parser, settings: Namespace, name: str) -> Path:
         print(f"Best model: {out / BEST}")
     if failed := findings.failures:
         raise TrainingError(
-            f"{len(failed)} of {len(graph.cells)} models failed: see {folder.RESULTS}. "
+            f"{len(failed)} of {len(findings.results)} models failed: see {folder.RESULTS}. "
             f"The first was {failed[0].cell.method}: {failed[0].failure}"
         )
     return out
@@ -108,7 +110,7 @@ def _settle(parser: Parser, settings: Namespace) -> tuple[Namespace, Config]:
     return built, config
 
 
-def plan(parser: Parser, settings: Namespace) -> Graph:
+def plan(parser: Parser, settings: Namespace, for_a_trial: bool = False) -> Graph:
     """The study's graph, once every network has been built on its data."""
     built, config = _settle(parser, settings)
     if isinstance(built.data, Files):
@@ -117,6 +119,9 @@ def plan(parser: Parser, settings: Namespace) -> Graph:
             "Cross-validation takes one number of folds.",
         )
     design = Design(**{field.name: getattr(built, field.name) for field in fields(Design)})
+    if isinstance(design.data, Files):
+        validates = design.stops_by_validation or for_a_trial
+        design.data.inner_validation = config["data"]["init_args"]["inner_validation"] = validates
     graph = Graph(design, config, settings.seed_everything)
     dry_run(graph)
     return graph
@@ -126,18 +131,22 @@ def run(graph: Graph, out: Path, save_seconds: float = SECONDS_BETWEEN_SAVES) ->
     store = Store(out)
     for other in graph.design.reuse or ():
         print(reuse(other, graph, store), flush=True)
-    scheduler = Scheduler(graph, store, save_seconds)
-    scheduler.run()
-    findings = Findings(graph, results.gather(graph, store, scheduler.failures))
+    findings = conduct.train(Scheduler(graph, store, save_seconds))
     write_csv(findings.table, out / folder.RESULTS)
     errors = verdict.error_table(findings)
     for suffix, write in ((".md", typeset.markdown), (".tex", typeset.latex)):
         write_text(out / f"table{suffix}", write(errors, "Test error (%)"))
+    if findings.refit and findings.refit.failure:
+        raise TrainingError(
+            f"The folds' errors are in {out / folder.RESULTS}, but refitting "
+            f"{findings.refit.cell.method} on all labels failed. {findings.refit.failure}"
+        )
     write_report(findings, store, out / REPORT)
     single_task = graph.design.transitions is None
     if single_task:
         write_losses(findings, out)
-        _hand_back(findings, scheduler, out)
+        if best := findings.refit or findings.best_result():
+            write_best(best.stage, best_scores(findings), graph, store, out)
     if not findings.failures:
         write_text(out / folder.SUMMARY, summary(findings))
         if not single_task:  # No model is handed back, and thousands would take gigabytes.
@@ -148,16 +157,17 @@ def run(graph: Graph, out: Path, save_seconds: float = SECONDS_BETWEEN_SAVES) ->
 def summary(findings: Findings) -> str:
     table = verdict.error_table(findings)
     table = table.T if len(table.columns) > len(table) else table
-    paragraphs = [
-        *verdict.headlines(findings),
-        *(findings.data_summary.lines if findings.data_summary else ()),
-        *verdict.remarks(findings),
-        verdict.basis(findings),
+    data = findings.data_summary
+    opening = [
+        *filter(None, [answer.answer(findings)]),
+        *answer.caveats(findings),
+        *(data.alerts if data else ()),
+        *(sentence for _, sentence in verdict.headlines(findings)),
     ]
-    text = "\n\n".join(
-        textwrap.fill(paragraph, 100, break_on_hyphens=False) for paragraph in paragraphs
-    )
-    return f"Test error (%)\n{table.to_string(line_width=120)}\n\n{text}"
+    closing = [*(data.asides if data else ()), *verdict.remarks(findings), basis(findings)]
+    errors = f"Test error (%)\n{table.to_string(line_width=120)}"
+    wrapped = partial(textwrap.fill, width=100, break_on_hyphens=False)
+    return "\n\n".join([*map(wrapped, opening), errors, *map(wrapped, closing)])
 
 
 def _print_plan(graph: Graph, data_summary: DataSummary, out: Path) -> None:
@@ -166,21 +176,3 @@ def _print_plan(graph: Graph, data_summary: DataSummary, out: Path) -> None:
         write_bytes(out / EXAMPLES, data_summary.picture)
         print(f"Examples at the working size: {out / EXAMPLES}")
     print(f"Config, to copy and edit: {out / folder.CONFIG}")
-
-
-def _hand_back(findings: Findings, scheduler: Scheduler, out: Path) -> None:
-    best, winner, graph = findings.best_result(), findings.winner, findings.graph
-    if best is None or winner is None:
-        return
-    stage, scores = best.stage, {"val_error": best.val_error, "test_error": best.test_error}
-    if findings.cross_validated:
-        stage = graph.add_refit(best.cell)
-        scheduler.run()
-        if stage.key in scheduler.failures:
-            raise TrainingError(
-                f"The report is in {out / REPORT}, but refitting {best.cell.method} on all labels "
-                f"failed. {scheduler.failures[stage.key]}"
-            )
-        # No label is left to test this model on, so the cross-validation speaks for it.
-        scores = {"val_error": winner.val_error, "test_error": winner.test_error.mean}
-    write_best(stage, scores | other_scores(findings, scheduler.store), graph, scheduler.store, out)

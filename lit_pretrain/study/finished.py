@@ -12,7 +12,7 @@ from lit_pretrain.runs import folder, identity
 from lit_pretrain.runs.files import write_text
 from lit_pretrain.runtime.tracking import Tracking, log_study
 from lit_pretrain.settings.parser import Config
-from lit_pretrain.study.analysis import results
+from lit_pretrain.study import conduct
 from lit_pretrain.study.analysis.findings import Findings
 from lit_pretrain.study.execution.store import Store
 from lit_pretrain.study.planning.dry_run import dry_run
@@ -33,7 +33,7 @@ def restore_report(out: Path, graph: Graph | None, write: ReportWriter) -> None:
     if graph is not None:
         store = Store(out)
         with suppress(RunError):  # Stages have been removed, or are under other keys.
-            write(Findings(graph, results.gather(graph, store, {})), store, out / REPORT)
+            write(conduct.recall(graph, store), store, out / REPORT)
             print(f"Rebuilt {out / REPORT} from the stored stages.")
             return
     write_text(

@@ -20,7 +20,7 @@ SHARED = Path("runs") / "shared"
 def trial(parser: Parser, settings: Namespace, name: str) -> FitResult:
     """Every stage is a `fit`. All but the last are kept by their key, for other trials to use."""
     settings.folds = settings.folds if isinstance(settings.folds, int) else 1
-    graph = plan(parser, settings)
+    graph = plan(parser, settings, for_a_trial=True)
     cells = [cell for cell in graph.cells if cell.fold == 0]
     require(
         len(cells) == 1,

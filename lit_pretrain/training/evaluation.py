@@ -3,12 +3,9 @@
 from collections.abc import Mapping
 from typing import Any, Literal
 
-import torch
 from pytorch_lightning import LightningDataModule
-from torch import Tensor
 from torchmetrics import Metric
 
-from lit_pretrain.datamodules import Examples
 from lit_pretrain.datamodules.adapters import adapter_of
 from lit_pretrain.errors import require
 from lit_pretrain.layers import Network
@@ -48,10 +45,3 @@ def evaluate(
         [found] = run(Evaluator(network, adapter.metric, metrics), datamodule=data, verbose=False)
     # Scores are single precision: further digits would be noise.
     return {name: float(f"{value:.7g}") for name, value in found.items()}
-
-
-@torch.no_grad()
-def scores(network: Network, examples: Examples) -> Tensor:
-    """(examples, classes), on the CPU. The greatest of a row is its answer."""
-    outputs = [network.scores(inputs).cpu() for inputs, _ in examples.batches()]
-    return torch.cat(outputs) if outputs else torch.empty(0, len(network.classes))

@@ -52,8 +52,9 @@ def train(
     with quietly():
         trainer = new_trainer(settings)
         trainer.fit(module, datamodule=data, ckpt_path=resume, weights_only=True)
+    has_begun = trainer.current_epoch or trainer.global_step
     for index, member in enumerate(module.members):
-        if index not in module.failures and (member.untrained or trainer.current_epoch == 0):
+        if index not in module.failures and (member.untrained or not has_begun):
             untrained = ", ".join(sorted(member.untrained)) or "the network"
             raise TrainingError(
                 f"Training stopped early, and left {untrained} untrained. "

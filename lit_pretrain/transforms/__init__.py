@@ -3,6 +3,7 @@
 from lit_pretrain.transforms.augmentation import Augmentation
 from lit_pretrain.transforms.jitter import Jitter
 from lit_pretrain.transforms.patches import Patches
+from lit_pretrain.transforms.symmetries import Symmetries
 from lit_pretrain.transforms.transform import Transform
 
-__all__ = ["Augmentation", "Jitter", "Patches", "Transform"]
+__all__ = ["Augmentation", "Jitter", "Patches", "Symmetries", "Transform"]

@@ -11,7 +11,7 @@ import torch
 import lit_pretrain
 from lit_pretrain.layers import Convolutional, Dense
 from lit_pretrain.runtime import workers
-from lit_pretrain.study.design import proposal
+from lit_pretrain.study.design import own_networks, proposal
 from lit_pretrain.testing import check_contract
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -69,8 +69,8 @@ def test_the_module_trains_and_without_focus_is_the_plain_one(command):
 
 
 def test_the_notebook_runs(command, monkeypatch):
-    monkeypatch.setattr(proposal, "FEWEST_UPDATES", 60)
-    monkeypatch.setattr(proposal, "PRETRAINING_UPDATES", {"dense": 1})
+    monkeypatch.setattr(own_networks, "FEWEST_UPDATES", 60)
+    monkeypatch.setattr(own_networks, "PRETRAINING_UPDATES", {"dense": 1})
     monkeypatch.setattr(proposal, "_rivals", lambda *_: {})
     monkeypatch.setattr(workers, "usable_workers", lambda _: 1)
     names = {}
@@ -79,7 +79,7 @@ def test_the_notebook_runs(command, monkeypatch):
             exec("".join(cell["source"]), names)
     study = names["study"]
     assert names["error"] < 0.4 and study.best.classes == list("0123456789")
-    assert "Did pretraining help?" in html.unescape(study.report._repr_html_())
+    assert "The best model, and what helped" in html.unescape(study.report._repr_html_())
     means = study.results.groupby("method").test_error.mean()
     gain = lit_pretrain.Study("runs/digits").contrast("probe", "strong-scratch")
     assert gain.mean == pytest.approx(means["strong-scratch"] - means["probe"], abs=1e-6)

@@ -69,7 +69,7 @@ def test_its_study_runs_and_outside_weights_make_a_treatment(command, resnet, we
     )
     assert run.status == 0, run.err
     assert pd.read_csv("study/results.csv").test_error.notna().sum() == 3
-    assert "outside" in run.out.rpartition("Did pretraining help?")[2].partition("against")[0]
+    assert "The best method with them, outside, had" in " ".join(run.out.split())
     assert lit_pretrain.load("study/best")(torch.rand(2, 1, 6, 6)).shape == (2, 3)
 
 

@@ -119,7 +119,8 @@ def test_what_a_stage_learns_from_says_whether_it_is_a_control(own, classifier, 
 
     assert not is_treatment(classifier())
     assert not is_treatment(classifier(layers={"h1": own.Normalised()}))
-    assert is_treatment(classifier(layers={"h1": own.Normalised(pretrained=True)}))
+    outside = classifier(layers={"h1": own.Normalised(pretrained=True)})
+    assert outside.sources().outside_weights and not is_treatment(outside)
     assert is_treatment(classifier(own.Consistent)) and is_treatment(pretrainer())
     assert not is_treatment(pretrainer(), about_transfer=True)
     assert is_treatment(pretrainer(split="source"), about_transfer=True)

@@ -70,6 +70,11 @@ def test_the_examples_resnet_ends_with_the_same_weights_and_statistics_on_both(r
     assert ranks[0]["resnet"] == ranks[1]["resnet"]
 
 
+@pytest.mark.parametrize("name", ["test_vit", "test_resnet"])
+def test_a_backbone_is_probed_and_tuned_alike_on_both(ranks, name):
+    assert ranks[0][name] == ranks[1][name] and len(set(ranks[0][name])) == 2
+
+
 def test_a_strategy_that_would_lose_the_network_is_refused():
     from pytorch_lightning import Trainer
 

@@ -28,7 +28,7 @@ def test_arrays_frames_and_datasets_give_the_same_study(compare):
         compare(pd.DataFrame(X).assign(kind=[*Y[:40], *[None] * 20]), label="kind"),
     ]
     assert len({tuple(study.results.test_error) for study in studies}) == 1
-    assert studies[0].results.labels.tolist() == [40, 40] and studies[2].best.classes == ["0", "1"]
+    assert studies[0].results.labels.tolist() == [20, 20] and studies[2].best.classes == ["0", "1"]
     assert list(studies[2].predict(pd.DataFrame(X)).prediction) == list(
         studies[0].predict(X).prediction
     )

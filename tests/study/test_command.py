@@ -39,7 +39,7 @@ def test_a_stopped_study_keeps_its_work_and_ends_the_same(tiny, tiny_study, comp
 def test_a_complete_study_says_so_and_refuses_another_config(tiny, compare, jobs):
     config = tiny(labels=[9])
     first = compare(config)
-    assert "With 9 labels, pretraining" in first.out
+    assert "With 9 labels, unlabelled data" in first.out
     table, jobs.limit = Path("study/results.csv").read_bytes(), len(jobs.keys)
     again = compare(config, "--workers=2")
     assert again.status == 0 and "already complete" in again.out

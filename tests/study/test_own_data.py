@@ -1,7 +1,6 @@
 """`compare --data PATH`, with the proposed studies cut to few steps."""
 
 import re
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -13,9 +12,11 @@ from PIL import Image
 
 import lit_pretrain
 from lit_pretrain import rivals
+from lit_pretrain.layers import Backbone
+from lit_pretrain.layers.backbones import hub
 from lit_pretrain.runs.files import read_json
 from lit_pretrain.study import command as study_command
-from lit_pretrain.study.design import proposal
+from lit_pretrain.study.design import own_networks
 
 FEW = "--methods=[strong-scratch, logistic-regression]"
 
@@ -26,9 +27,9 @@ def noise(count, seed=0):
 
 @pytest.fixture
 def study(command, monkeypatch):
-    monkeypatch.setattr(proposal, "FEWEST_UPDATES", 30)
-    monkeypatch.setattr(proposal, "FEWEST_EPOCHS", 1)
-    monkeypatch.setattr(proposal, "PRETRAINING_UPDATES", {"dense": 1, "convolutional": 1})
+    monkeypatch.setattr(own_networks, "FEWEST_UPDATES", 30)
+    monkeypatch.setattr(own_networks, "FEWEST_EPOCHS", 1)
+    monkeypatch.setattr(own_networks, "PRETRAINING_UPDATES", {"dense": 1, "convolutional": 1})
 
     def run(data, *flags, report=False):
         if not report:  # It is slow to draw.
@@ -58,7 +59,7 @@ def test_a_table_gets_a_plan_a_verdict_and_a_model_that_predicts(study, command)
         "Categories: site (2)",
         "Expected: About",
         "The best rival",
-        "Each of the 120 labels is tested once",
+        "Each of 120 labels is tested once",
         "assume independent examples",
     ):
         assert fact in run.text
@@ -67,7 +68,7 @@ def test_a_table_gets_a_plan_a_verdict_and_a_model_that_predicts(study, command)
         "strong-pretrained",
         "probe",
         "random-probe",
-        "gradient-boosting",
+        "extra-trees",
         "logistic-regression",
     }
     assert run.errors["logistic-regression"] < 0.15 and run.errors["strong-scratch"] < 0.4
@@ -121,13 +122,12 @@ def test_a_time_series_with_unrelated_labels_looks_no_better_than_chance(study):
     assert run.text.count("split in blocks of time, by date") == 2
 
 
-def test_narrow_deep_images_are_stretched_for_the_eye(study, monkeypatch):
-    monkeypatch.setitem(sys.modules, "timm", None)
+def test_narrow_deep_images_are_stretched_for_the_eye(study):
     for n in range(20):
         Path(f"scans/{n % 2}").mkdir(parents=True, exist_ok=True)
         values = np.random.default_rng(n).integers(1000, 1100, (8, 8), dtype=np.uint16)
         Image.fromarray(values).save(f"scans/{n % 2}/{n}.tif")
-    study("scans", "--plan-only")
+    study("scans", "--plan-only", "--backbone=none")
     assert np.quantile(Image.open("study/examples.png"), 0.5) > 100
 
 
@@ -153,10 +153,7 @@ def test_a_column_that_gives_the_label_away_is_flagged_in_the_plan_and_the_verdi
 def test_with_nineteen_in_twenty_of_one_class_noise_scores_as_chance(study):
     run = study(noise(400).assign(label=["rare"] * 20 + ["usual"] * 380), FEW)
     assert run.errors.min() > 0.3 and "The error is balanced" in run.text
-    assert (
-        "usual (95.0% of the labels), has 50.00% test error. Our best model isn't clearly"
-        in run.text
-    )
+    assert "usual, has 50.0%. The model isn't clearly" in run.text
 
 
 def test_a_rare_class_that_can_be_told_is_found(study):
@@ -212,30 +209,30 @@ def photos(command):
     return "photos"
 
 
-def test_images_with_groups_and_a_source_are_set_against_a_backbone(study, photos, monkeypatch):
-    backbone = torch.nn.Sequential(torch.nn.AdaptiveAvgPool2d(1), torch.nn.Flatten())
-    backbone.num_features = 3
-    backbone.pretrained_cfg = {"input_size": (3, 40, 40), "mean": [0.5] * 3, "std": [0.2] * 3}
-    monkeypatch.setattr(rivals.ImageNetProbe, "model", lambda _: backbone)
+def test_images_with_groups_and_a_source_are_set_against_a_backbone(
+    study, photos, monkeypatch, tiny_weights
+):
+    monkeypatch.setattr(hub, "weights_file", tiny_weights)
+    monkeypatch.setattr(
+        rivals.ImageNetProbe, "layers", lambda _: {"net": Backbone("test_resnet", size=16)}
+    )
     flags = "--source=digits.npy", r"--group=part\d+", "--image-size=12", "--recipes.strong.steps=3"
     run = study(photos, *flags, "--methods=[strong-scratch, llr, imagenet-probe]", report=True)
     assert "12 wide and 8 high, in colour" in run.text and "is the intervals' unit" in run.text
-    assert run.errors["imagenet-probe"] == 0 and "wasn't tried" not in run.text
+    assert run.errors["imagenet-probe"] == 0 and "weren't tried" not in run.text
     assert Image.open("study/examples.png").width > 300
     assert lit_pretrain.load("study/best").input_shape == (3, 8, 12)
 
 
-def test_without_timm_the_verdict_says_what_was_not_tried(study, photos, monkeypatch):
-    monkeypatch.setitem(sys.modules, "timm", None)
-    run = study(photos, "--image-size=8", "--methods=[random-probe, logistic-regression]")
-    assert "ImageNet backbone is usually stronger" in run.text
+def test_without_a_backbone_the_verdict_says_what_was_not_tried(study, photos):
+    run = study(photos, "--methods=[logistic-regression]")
+    assert "Outside weights weren't tried" in run.text
 
 
 def test_the_plan_alone_saves_a_config_without_flips_that_pretrains_large_images_on_patches(
-    study, photos, monkeypatch
+    study, photos
 ):
-    monkeypatch.setitem(sys.modules, "timm", None)
-    run = study(photos, "--image-size=128", "--plan-only")
+    run = study(photos, "--image-size=128", "--plan-only", "--backbone=none")
     config = yaml.safe_load(Path("study/config.yaml").read_text())
     assert "To run it" in run.text and not Path("study/stages").exists()
     assert config["networks"]["convolutional"]["layers"]["conv1"]["patches"]["size"] < 40

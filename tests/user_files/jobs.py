@@ -25,6 +25,7 @@ from lit_pretrain.callbacks import (
 )
 from lit_pretrain.datamodules.examples import digest
 from lit_pretrain.layers import (
+    Backbone,
     Convolutional,
     Dense,
     Gaussian,
@@ -32,7 +33,7 @@ from lit_pretrain.layers import (
     ProbabilisticMaxPooling,
     Standardisation,
 )
-from lit_pretrain.modules import Augmentation
+from lit_pretrain.modules import Augmentation, RidgeProbe
 from lit_pretrain.noise import Noise
 from lit_pretrain.rules import (
     ContrastiveDivergence,
@@ -152,5 +153,11 @@ def every_case():
     own = {"callbacks": [Rollback()], "max_steps": 2}
     training.train(resnet, Toy(batch_size=10).variant(seed=1), settings(2) | own)
     found["resnet"] = digest(*resnet.state_dict().values())
+    for name in ("test_vit", "test_resnet"):
+        probe = RidgeProbe(layers={"net": Backbone(name, pretrained=False, size=16, depths=2)})
+        training.train(probe, Toy(20, batch_size=5).variant(seed=1), settings(2) | {"max_steps": 1})
+        (tuner := FineTuner()).start_from(probe.network)
+        training.train(tuner, Toy(20, batch_size=5).variant(seed=1), settings(2) | {"max_steps": 3})
+        found[name] = [digest(*stage.state_dict().values()) for stage in (probe, tuner)]
     found["odd one"] = weights("batch norm", 2, 41, fixed=False).state_dict()
     torch.save(found, f"rank{rank}.pt")

@@ -7,10 +7,12 @@ from pathlib import Path
 
 import torch
 from pytorch_lightning import Callback
+from sklearn.svm import SVC
 from torch import nn
 
 from lit_pretrain import FineTuner
 from lit_pretrain.layers import Dense, ModuleLayer, Units
+from lit_pretrain.rivals import Rival
 from lit_pretrain.rules import GradientRule, UpdateRule
 from lit_pretrain.transforms import Jitter
 
@@ -104,3 +106,8 @@ class Killer(Callback):
     def on_train_start(self, *_):
         if Path(self.marker).exists():
             os.kill(os.getpid(), signal.SIGKILL)
+
+
+class Kernel(Rival):
+    def candidates(self, data):
+        yield SVC()

@@ -101,15 +101,12 @@ class Images(Reader):
         return InputFormat(shape, "bytes")
 
     def read(self, wanted: InputFormat) -> Iterator[Tensor]:
-        return self.read_only(np.arange(len(self._names)), wanted)
-
-    def read_only(self, rows: Rows, wanted: InputFormat) -> Iterator[Tensor]:
         if len(wanted.shape) != 3 or (wanted.array and not wanted.are_pixels):
             numbers = f"{format_shape(wanted.shape)} numbers"
             kind = "a table" if wanted.values == "table" else numbers
             raise DataError(f"{self.path} holds images, but the model's input is {kind}.")
         check, losses = RangeCheck(self, wanted), Counter[str]()
-        for batch in self._each(rows, partial(_prepared, wanted=wanted)):
+        for batch in self._each(np.arange(len(self)), partial(_prepared, wanted=wanted)):
             images, bounds, lost = zip(*batch, strict=True)
             check.add(bounds)
             losses.update(loss for own in lost for loss in own)

@@ -1,31 +1,43 @@
-"""The scores in `best/metrics.json` besides the errors."""
+"""`best/metrics.json`."""
+
+import math
 
 import torch
 
-from lit_pretrain import training
+from lit_pretrain.datamodules import Split
 from lit_pretrain.modules import Classifier, torch_metrics
-from lit_pretrain.runs.checkpoint import from_checkpoint
+from lit_pretrain.study.analysis import estimate
 from lit_pretrain.study.analysis.findings import Findings
-from lit_pretrain.study.execution.store import Store
+from lit_pretrain.study.analysis.results import Result
 
 
-def other_scores(findings: Findings, store: Store) -> dict[str, float]:
-    """The usual metrics and the recipe's own, on the answers that stand for the best model."""
-    results, best = findings.standing_results, findings.best_result()
-    if best is None or not results:
+def best_scores(findings: Findings) -> dict[str, float]:
+    """The estimate, and then the usual metrics and the recipe's own."""
+    arm, standing, expected = findings.best_arm, findings.standing, estimate.of_best(findings)
+    assert arm and standing and expected
+    validated = arm.finished if findings.selection.pools else standing.finished
+    val_error = sum(result.val_error for result in validated) / len(validated)
+    return {
+        # Without validation data, it is the error on the held-out examples that chose the method.
+        "val_error": arm.test_error.mean if math.isnan(val_error) else val_error,
+        "test_error": expected.error,
+        "test_error_low": expected.low,
+        "test_error_high": expected.high,
+        **_others(findings, validated, "val"),
+        **_others(findings, standing.finished, "test"),
+    }
+
+
+def _others(findings: Findings, results: list[Result], split: Split) -> dict[str, float]:
+    labels = torch.cat([findings.data_of(result).split(split).labels for result in results])
+    if not len(labels):
         return {}
-    networks = [from_checkpoint(store.weights(r.stage.key, "best")).eval() for r in results]
-    module = best.stage.config.build()[0]
-    found: dict[str, float] = {}
-    for split in ("val", "test"):
-        parts = []
-        for result, network in zip(results, networks, strict=True):
-            examples = findings.data_of(result).split(split)
-            scores = training.scores(network, examples).float()
-            parts.append((scores, network.logits_from(scores), examples.labels))
-        scores, logits, labels = map(torch.cat, zip(*parts, strict=True))
-        own = module.metrics if isinstance(module, Classifier) else {}
-        values = {} if networks[0].regression else torch_metrics.usual(scores, logits, labels)
-        values |= torch_metrics.computed(own, scores, logits, labels)
-        found |= {f"{split}_{name}": float(f"{value:.7g}") for name, value in values.items()}
-    return found
+    scores = torch.cat([result.scores[split] for result in results])
+    logits = torch.cat([r.scores[split] + torch.tensor(r.class_offsets or 0.0) for r in results])
+    config = results[0].stage.config
+    module = None if config.is_rival else config.build()[0]
+    own = module.metrics if isinstance(module, Classifier) else {}
+    is_quantity = findings.design.data.dataset.regression
+    values = {} if is_quantity else torch_metrics.usual(scores, logits, labels)
+    values |= torch_metrics.computed(own, scores, logits, labels)
+    return {f"{split}_{name}": float(f"{value:.7g}") for name, value in values.items()}

@@ -40,7 +40,7 @@ class Interval:
 def interval(
     runs: Sequence[Losses], cross_validated: bool = False, fewest: float = math.inf
 ) -> Interval:
-    """For the mean over runs of each run's mean.
+    """For the mean over runs of each run's mean or, in a cross-validation, over all examples.
 
     Args:
         runs: Examples that aren't independent share an identity, and count as one unit.
@@ -50,14 +50,19 @@ def interval(
     means = np.array([values.mean() for _, values in runs])
     if len(runs) < 2:
         return Interval(float(means.mean()), math.inf)
-    by_run = [_unit_shares(*run) for run in runs]
-    identities, shares = map(np.concatenate, zip(*by_run, strict=True))
-    by_unit = np.bincount(np.unique(identities, return_inverse=True)[1], weights=shares).astype(
-        float
-    )
-    margin = _of_folds(means, by_unit) if cross_validated else _of_repeats(means, by_unit, shares)
+    if cross_validated:
+        identities, values = map(np.concatenate, zip(*runs, strict=True))
+        mean, by_unit = float(values.mean()), _unit_shares(identities, values)[1]
+        by_fold = np.array([(own - mean).sum() for _, own in runs]) / len(values)
+        margin = _of_folds(by_fold, by_unit)
+    else:
+        by_run = [_unit_shares(*run) for run in runs]
+        identities, shares = map(np.concatenate, zip(*by_run, strict=True))
+        places = np.unique(identities, return_inverse=True)[1]
+        mean, by_unit = float(means.mean()), np.bincount(places, weights=shares).astype(float)
+        margin = _of_repeats(means, by_unit, shares)
     # What no test example shows may still be true of 3 in every n (the rule of three).
-    return Interval(float(means.mean()), max(margin, 3 / min(len(by_unit), fewest)))
+    return Interval(mean, max(margin, 3 / min(len(by_unit), fewest)))
 
 
 def _unit_shares(identities: NDArray[np.int64], values: Values) -> Losses:
@@ -70,27 +75,33 @@ def _of_repeats(means: Values, by_unit: Values, shares: Values) -> float:
     """Runs and units are crossed random effects, so the variance is clustered both ways.
 
     It is the spread of the runs' means, plus the covariance that runs have through sharing units
-    (Cameron, Gelbach and Miller, 2011). Satterthwaite's formula gives the degrees of freedom.
+    (Cameron, Gelbach and Miller, 2011).
     """
     count = len(means)
     between = float(means.var(ddof=1)) / count
     shared = max(float(by_unit @ by_unit - shares @ shares), 0.0) / (count * (count - 1))
-    if (variance := between + shared) == 0:
-        return 0.0
-    freedom = variance**2 / (between**2 / (count - 1) + shared**2 / max(len(by_unit) - 1, 1))
-    return _margin(variance, freedom)
+    return _margin(between, count - 1, shared, len(by_unit) - 1)
 
 
-def _of_folds(means: Values, by_unit: Values) -> float:
-    """The folds' spread, widened because they share training data (Nadeau and Bengio, 2003).
+def shared_training(folds: int) -> float:
+    """The factor by which a variance is widened, since each fold trains on the others' tests."""
+    return folds / (folds - 1) if folds > 1 else 1.0
 
-    A few folds may agree by chance, so it is never less than the units' own spread implies.
+
+def _of_folds(by_fold: Values, by_unit: Values) -> float:
+    """The units' variance, plus whatever the folds differ by beyond that, which is a run's luck.
+
+    The folds' spread alone would be an estimate from a handful of numbers, and has no power.
     """
-    count = len(means)
-    between = float(means.var(ddof=1)) * (1 / count + 1 / (count - 1))
-    within = float(by_unit @ by_unit) / count**2
-    return max(_margin(between, count - 1), _margin(within, max(len(by_unit) - count, 1)))
+    folds, units = len(by_fold), len(by_unit)
+    within = float(by_unit @ by_unit) * units / max(units - 1, 1) * shared_training(folds)
+    between = float(by_fold @ by_fold) * folds / (folds - 1)
+    return _margin(max(between - within, 0.0), folds - 1, within, units - 1)
 
 
-def _margin(variance: float, freedom: float) -> float:
+def _margin(of_runs: float, run_freedom: int, of_units: float, unit_freedom: int) -> float:
+    """For a sum of two variances. Satterthwaite's formula gives the degrees of freedom."""
+    if (variance := of_runs + of_units) == 0:
+        return 0.0
+    freedom = variance**2 / (of_runs**2 / run_freedom + of_units**2 / max(unit_freedom, 1))
     return float(stats.t.ppf((1 + CONFIDENCE) / 2, freedom)) * math.sqrt(variance)

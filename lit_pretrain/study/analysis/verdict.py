@@ -1,50 +1,57 @@
-"""The findings in plain words, for the terminal and the report alike."""
+"""What helped, in plain words, for the terminal and the report alike."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator
 
 import pandas as pd
 
-from lit_pretrain import metrics
-from lit_pretrain.rivals import ImageNetProbe
-from lit_pretrain.runtime import hub
-from lit_pretrain.study.analysis.findings import Arm, Comparison, Findings
-from lit_pretrain.study.analysis.statistics import CONFIDENCE, Interval
-from lit_pretrain.study.design.proposal import SMALLEST_IMAGE
+from lit_pretrain.study.analysis import answer
+from lit_pretrain.study.analysis.arms import Arm, Comparison
+from lit_pretrain.study.analysis.findings import OUTSIDE_WEIGHTS, Findings
+from lit_pretrain.study.analysis.statistics import Interval
+from lit_pretrain.study.design.own_networks import are_images
+from lit_pretrain.wording import listed
 
 RIVALS_OUTCOMES = {
     "helped": "lost",
     "hurt": "won",
     "no clear difference": "neither clearly won nor lost",
 }
+# A study that is to show a gain four times in five needs its margin this far below that gain.
+POWER = 1.43
+MOST_GROWTH = 16
 
 
-def headline(findings: Findings, comparison: Comparison) -> str:
-    arm, control, gain = comparison.arm, comparison.control, comparison.gain
-    subject = findings.subject.lower()
-    outcome = (
-        f"{subject} made {gain.verdict}"
-        if gain.verdict.startswith("no")
-        else f"{subject} {gain.verdict}"
-    )
+def headline(findings: Findings, subject: str, comparison: Comparison) -> str:
+    arm, control, verdict = comparison.arm, comparison.control, comparison.gain.verdict
+    outcome = f"made {verdict}" if verdict.startswith("no") else verdict
+    them = "them" if subject == OUTSIDE_WEIGHTS else "it"
     return (
-        f"With {arm.labels:,} labels, {outcome}. The best method with it, {arm.name}, had "
-        f"{comparison.errors[0]:.2%} test error, and the best control, {control.name}, had "
-        f"{comparison.errors[1]:.2%}. {explain(comparison)}"
+        f"With {arm.labels:,} labels, {subject} {outcome}. The best method with {them}, "
+        f"{arm.name}, had {comparison.errors[0]:.2%} test error, and the best control, "
+        f"{control.name}, had {comparison.errors[1]:.2%}. {explain(findings, comparison)}"
     )
 
 
-def explain(comparison: Comparison) -> str:
-    gain, pairs = comparison.gain, len(comparison.pairs)
-    lost = len(comparison.arm.results) - pairs
-    note = f" Failed runs leave out {lost} of {pairs + lost} pairs." if lost else ""
+def explain(findings: Findings, comparison: Comparison) -> str:
+    gain, lost = comparison.gain, comparison.lost
+    note = f" Failed runs leave out {lost} of {len(comparison.tried)} pairs." if lost else ""
     if math.isinf(gain.margin):
         return f"It takes two folds or more to tell a gain from luck.{note}"
-    sentence = f"The gain is {points(gain)}."
-    if gain.verdict == "no clear difference":
-        sentence += f" A gain under {100 * gain.margin:.2f} points could not have been seen."
-        sentence += " More folds would narrow that." if pairs < 3 else ""
-    return sentence + note
+    unclear = f" {_way_to_settle(findings, gain)}" * (gain.verdict == "no clear difference")
+    return f"The gain is {points(gain)}.{unclear}{note}"
+
+
+def _way_to_settle(findings: Findings, gain: Interval) -> str:
+    """A margin falls as the root of the evidence."""
+    growth = (POWER * gain.margin / abs(gain.mean)) ** 2 if gain.mean else math.inf
+    unseen = f"A gain under {100 * gain.margin:.2f} points could not have been seen."
+    times = math.ceil(min(growth, MOST_GROWTH + 1))
+    evidence = "labels" if findings.cross_validated else "folds and test examples"
+    if times > MOST_GROWTH:
+        return f"{unseen} Four times the {evidence} would halve that."
+    return f"{unseen} About {times} times the {evidence} would settle a gap of this size."
 
 
 def points(gain: Interval) -> str:
@@ -53,142 +60,71 @@ def points(gain: Interval) -> str:
     return f"{100 * gain.mean:+.2f} points ({100 * gain.low:+.2f} to {100 * gain.high:+.2f})"
 
 
-def headlines(findings: Findings) -> list[str]:
-    subject = findings.subject.lower()
-    missing = f"There is no verdict: it needs a finished method with {subject}, and a control."
-    return [headline(findings, comparison) for comparison in findings.headlines] or [missing]
+def headlines(findings: Findings) -> list[tuple[str, str]]:
+    """Each sentence, after its verdict if it has one."""
+    found = [
+        (comparison.gain.verdict, headline(findings, question.subject, comparison))
+        for question in findings.questions
+        for comparison in question.comparisons
+    ]
+    return found + [("", sentence) for sentence in _unanswered(findings)]
+
+
+def _unanswered(findings: Findings) -> Iterator[str]:
+    by_reason = defaultdict(list)
+    for method, reason in findings.untried.items():
+        by_reason[reason].append(method)
+    for reason, methods in by_reason.items():
+        yield f"The study couldn't try {listed(methods)}. {reason}"
+    answered, summary = {question.subject for question in findings.questions}, findings.data_summary
+    has_outside = any(arm.outside for arm in findings.arms)
+    if OUTSIDE_WEIGHTS not in answered and has_outside:
+        yield "There is no verdict on outside weights: it needs finished methods with and without."
+    elif not has_outside and not findings.untried and summary and are_images(summary.data):
+        yield (
+            "Outside weights weren't tried. For photos, backbone-probe is usually far stronger "
+            "than any of these methods."
+        )
+    if findings.subject not in answered:
+        hint = " The default study has both, unless --effort is quick." if summary else ""
+        yield (
+            f"There is no verdict on {findings.subject}: it needs a finished method with it, and "
+            f"a like network without.{hint}"
+        )
 
 
 def remarks(findings: Findings) -> list[str]:
     """What else decides how much the headlines are worth."""
-    sentences = [*_contrasts(findings), _rival(findings), _untried(findings), _baseline(findings)]
+    sentences = [*_contrasts(findings), _rival(findings), answer.choices(findings)]
     return [sentence for sentence in sentences if sentence]
 
 
 def _contrasts(findings: Findings) -> Iterator[str]:
     """Those that a single-task study asks for, at its largest budget, but for a headline."""
-    stated = {(headline.arm.name, headline.control.name) for headline in findings.headlines}
     for effect in () if findings.design.transitions else findings.effects:
         arm, control = effect.arm, effect.control
-        is_new = arm.labels == findings.budgets[-1] and (arm.name, control.name) not in stated
+        is_new = arm.labels == findings.budgets[-1] and not _is_stated(findings, effect)
         if is_new and findings.are_contrasted(arm, control):
             subject = f"{arm.name} against {control.name}, with {arm.labels:,} labels"
-            yield f"{subject}: {effect.gain.verdict}. {explain(effect)}"
+            yield f"{subject}: {effect.gain.verdict}. {explain(findings, effect)}"
+
+
+def _is_stated(findings: Findings, comparison: Comparison) -> bool:
+    return any(
+        (own.arm.name, own.control.name) == (comparison.arm.name, comparison.control.name)
+        for question in findings.questions
+        for own in question.comparisons
+    )
 
 
 def _rival(findings: Findings) -> str | None:
-    if (comparison := findings.against_rival) is None:
+    if (comparison := findings.against_rival) is None or _is_stated(findings, comparison):
         return None
     outcome = RIVALS_OUTCOMES[comparison.gain.verdict]
     return (
         f"The best rival, {comparison.control.name}, {outcome}: it had "
-        f"{comparison.errors[1]:.2%} test error, and our best, {comparison.arm.name}, had "
-        f"{comparison.errors[0]:.2%}. Our gain is {points(comparison.gain)}."
-    )
-
-
-def _untried(findings: Findings) -> str | None:
-    design = findings.design
-    probes = {
-        name
-        for name, method in design.methods.items()
-        if any(isinstance(spec.rival, ImageNetProbe) for spec in method.stages)
-    }
-    arms = [arm for arm in findings.arms if arm.method in probes]
-    if not (findings.data_summary and ImageNetProbe.suits(design.data)) or any(
-        a.finished for a in arms
-    ):
-        return None
-    if arms:
-        reason = f"Its runs failed. {arms[0].results[0].failure}"
-    elif probes:
-        reason = f"Add {min(probes)} to --methods."
-    elif not hub.has_timm():
-        reason = "It needs the timm extra, and its weights from Hugging Face."
-    elif min(design.data.dims[1:]) < SMALLEST_IMAGE:
-        reason = f"It is proposed only at a working size of {SMALLEST_IMAGE} pixels or more a side."
-    elif not hub.cached_weights(ImageNetProbe().backbone):
-        reason = (
-            "Its weights aren't here, so it is proposed only when Hugging Face can supply them."
-        )
-    else:
-        reason = "The study's config has no method with the rival ImageNetProbe."
-    return (
-        "For photos, a probe on an ImageNet backbone is usually stronger than any of these, and it "
-        f"wasn't tried. {reason}"
-    )
-
-
-def _baseline(findings: Findings) -> str | None:
-    if (comparison := findings.against_baseline) is None:
-        return None
-    data = findings.design.data
-    if data.dataset.regression:
-        guess = "Always answering with the mean"
-    else:
-        counts = data.dataset.pool.labels.bincount()
-        name, share = data.classes[int(counts.argmax())], float(counts.max() / counts.sum())
-        guess = f"Always guessing the commonest class, {name} ({share:.1%} of the labels),"
-    is_shown = comparison.gain.verdict == "helped" or math.isinf(comparison.gain.margin)
-    doubt = "" if is_shown else " Our best model isn't clearly better than that."
-    return f"{guess} has {comparison.errors[1]:.2%} test error.{doubt}"
-
-
-def basis(findings: Findings) -> str:
-    """What the figures rest on."""
-    return " ".join(_grounds(findings))
-
-
-def _grounds(findings: Findings) -> Iterator[str]:
-    design = findings.design
-    if design.data.metric != "error" or findings.data_summary:
-        yield f"The error is {metrics.MEANINGS[design.data.metric]}."
-    yield _protocol(findings)
-    yield (
-        f"Each {CONFIDENCE:.0%} interval stands alone, and allows for the spread between runs and "
-        "the finite test set."
-    )
-    if findings.cross_validated and (best := findings.best_arm(findings.budgets[-1])):
-        yield f"best/ holds {best.name}, which validated best on average, refitted on all labels."
-    if findings.data_summary:
-        yield _units(findings)
-    if findings.failures:
-        yield f"{len(findings.failures):,} of the runs failed, and are in no average."
-    stages = findings.graph.stages.values()
-    if any(stage.parent and stage.parent.draw.fold != stage.draw.fold for stage in stages):
-        yield "Folds share a pretraining, whose own luck the intervals leave out."
-    if "all" in design.labels:
-        yield "With all labels, each model then trained again, on the validation examples too."
-
-
-def _protocol(findings: Findings) -> str:
-    design, sizes = findings.design, findings.sizes
-    fewest, *_, most = sorted([design.folds_at(budget) for budget in design.labels] * 2)
-    if findings.cross_validated:
-        return (
-            f"Each of the {len(design.data.dataset.pool):,} labels is tested once, in one of "
-            f"{most} folds. Each fold trains on about {sizes['train']:,}, and gives about "
-            f"{sizes['val']:,} to validation, which alone decides its stopping and best methods."
-        )
-    folds = f"{fewest} to {most}" if fewest < most else most
-    tasks = len({cell.task for cell in findings.graph.cells})
-    about, runs = ("about ", f" of {tasks} transitions") if tasks > 1 else ("", "")
-    return (
-        f"Besides the training labels, {about}{sizes['val']:,} labels went to validation, which "
-        f"alone decides stopping and the best methods. Test errors are on {about}{sizes['test']:,} "
-        f"examples, averaged over {folds} fold{'s' * (most > 1)}{runs}."
-    )
-
-
-def _units(findings: Findings) -> str:
-    ties = findings.data_summary and findings.data_summary.survey.ties
-    if ties and ties.timeline:
-        return "A block of time stays in one split, and is the intervals' unit."
-    if ties and ties.grouped_by:
-        return "A group stays in one split, and is the intervals' unit."
-    return (
-        "The splits and intervals assume independent examples, apart from copies. If several come "
-        "from one part, patient or session, the errors are too low: name that with --group."
+        f"{comparison.errors[1]:.2%} test error, and our best network, {comparison.arm.name}, had "
+        f"{comparison.errors[0]:.2%}. The network's gain is {points(comparison.gain)}."
     )
 
 
@@ -197,7 +133,8 @@ def error_cell(arm: Arm) -> str:
         return "failed"
     error = arm.test_error
     margin = "" if math.isinf(error.margin) else f" ± {100 * error.margin:.2f}"
-    return f"{100 * error.mean:.2f}{margin}" + (f" ({arm.failed} failed)" if arm.failed else "")
+    notes = [f" ({arm.failed} failed)"] * bool(arm.failed) + [" (dropped)"] * arm.dropped
+    return f"{100 * error.mean:.2f}{margin}{''.join(notes)}"
 
 
 def error_table(findings: Findings) -> pd.DataFrame:

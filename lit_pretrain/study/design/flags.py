@@ -19,10 +19,12 @@ from lit_pretrain.settings.parser import (
     as_meant,
     config_name,
     option,
+    plain_errors,
     split_equals,
     stage_parser,
 )
-from lit_pretrain.study.design.proposal import FOLDS, propose
+from lit_pretrain.study.design.preferences import Preferences, add_preferences, given_preferences
+from lit_pretrain.study.design.proposal import FOLDS, detail_for, propose
 from lit_pretrain.study.design.schema import Design
 
 NESTED = ("networks", "recipes", "methods")
@@ -99,10 +101,16 @@ def read_study(
 ) -> tuple[Parser, Namespace, str]:
     """The parser, the settings and a name. Without a config, the data decides the study."""
     parser, name = study_parser(description, command), config_name(arguments)
-    if not name and (own := own_files(arguments)):
-        may_download = not {"--plan_only", "--plan-only"} & set(arguments)
-        proposal = _earlier_proposal(parser, arguments) or propose(own, may_download)
-        return parser, parser.read(arguments, proposal), own.paths["data"].stem
+    arguments = [a.replace("--backbone-weights", "--backbone_weights", 1) for a in arguments]
+    if not name and data_flags.OWN_FILES in data_flags.expand(arguments):
+        proposal, detail = _earlier_proposal(parser, arguments) or _proposal(arguments)
+        settings = parser.read([*_keeping(detail), *arguments], proposal)
+        return parser, settings, Path(settings.data.init_args.path).stem
+    for flag in given_preferences(arguments):
+        raise ConfigError(
+            f"{flag.partition('=')[0]} steers the study that --data proposes. A config says for "
+            "itself what is tried."
+        )
     if not name:
         has_source = any(argument.startswith("--data.source") for argument in arguments)
         name = "sample/transfer" if has_source else "sample/compare"
@@ -110,28 +118,46 @@ def read_study(
     return parser, parser.read(arguments), name
 
 
-def _earlier_proposal(parser: Parser, arguments: Sequence[str]) -> Config | None:
+def _proposal(arguments: Sequence[str]) -> tuple[Config, int | None]:
+    """The config, and the `largest_side` at which it wants the data."""
+    preferences, named = Preferences.read(arguments), _named_methods(arguments)
+    detail = detail_for(preferences, named)
+    flags = [
+        a for a in data_flags.expand([*_keeping(detail), *arguments]) if a.startswith("--data")
+    ]
+    parser = stage_parser("validate")
+    data: Files = parser.build(Namespace(data=parser.read(flags).data)).data
+    return propose(data, preferences, named), detail
+
+
+def _earlier_proposal(parser: Parser, arguments: Sequence[str]) -> tuple[Config, int | None] | None:
     """What another version made of this command, if it finished. This one may propose otherwise."""
     out = Path(given) if (given := option(arguments, "--out")) else None
     if out is None or not earlier.made(out) or not (stored := parser.saved(out)):
         return None
-    proposed = {key: stored[key] for key in (*NESTED, "contrasts", "pretrain_once")}
-    return proposed | {"labels": ["pool"], "folds": FOLDS}
+    proposed = {key: stored[key] for key in (*NESTED, "contrasts", "pretrain_once", "drop_after")}
+    detail = stored["data"].get("init_args", {}).get("largest_side")
+    return proposed | {"labels": ["pool"], "folds": FOLDS}, detail
 
 
-def own_files(arguments: Sequence[str]) -> Files | None:
-    """The data of a command line that has `--data PATH`."""
-    about_data = [flag for flag in data_flags.expand(arguments) if flag.startswith("--data")]
-    if data_flags.OWN_FILES not in about_data:
+def _keeping(detail: int | None) -> list[str]:
+    return [f"--data.largest_side={detail}"] if detail else []
+
+
+def _named_methods(arguments: Sequence[str]) -> list[str] | None:
+    if not (given := option(arguments, "--methods", "--only_methods")):
         return None
-    parser = stage_parser("validate")
-    data: Files = parser.build(Namespace(data=parser.read(about_data).data)).data
-    return data
+    parser = Parser(exit_on_error=False)
+    parser.add_argument("--methods", type=list[str] | None)
+    with plain_errors():
+        named: list[str] | None = parser.parse_args([f"--methods={given}"]).methods
+    return named
 
 
 def study_parser(description: str = "", command: str = "compare") -> Parser:
     parser = StudyParser.for_command(command, description)
     parser.add_class_arguments(Design, as_group=False, instantiate=False, sub_configs=True)
+    add_preferences(parser)
     if command == "trial":
         parser.add_argument(
             "--shared",

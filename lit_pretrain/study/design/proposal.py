@@ -1,33 +1,63 @@
 """A study that suits a user's own files, as a config."""
 
-import math
-from contextlib import suppress
-from typing import Any
+from collections.abc import Sequence
 
 from lit_pretrain.datamodules import Files
-from lit_pretrain.errors import ConfigError
-from lit_pretrain.inputs.axes import is_long
-from lit_pretrain.rivals import ImageNetProbe
-from lit_pretrain.runtime import hub
+from lit_pretrain.errors import require
 from lit_pretrain.settings.parser import Config
+from lit_pretrain.study.design import own_networks
+from lit_pretrain.study.design.backbone_methods import FULL_SIZE, BackboneMethods
+from lit_pretrain.study.design.preferences import Effort, Preferences
 
 FOLDS = 5
-FEWEST_UPDATES, FEWEST_EPOCHS, CHECKS = 400, 15, 10
-PRETRAINING_UPDATES = {"dense": 600, "convolutional": 200}
-# The first layer's stride brings its maps down to this size at most.
-LARGEST_MAPS = 32
-SMALLEST_IMAGE = 8
-FILTERS = (32, 64, 96, 96)
-# Images above this size are pretrained on patches.
-LARGEST_WHOLE = 64
-# Of the noise that score matching adds to standardised input.
-NOISE = 0.7
+FOLDS_BEFORE_DROPPING = 2
+# The longer side at which images are kept for a backbone.
+DETAIL: dict[Effort, int] = {"quick": 128, "normal": FULL_SIZE, "thorough": FULL_SIZE}
+WITH_A_BACKBONE = ("backbone-probe", "backbone-finetune", "imagenet-probe")
+# With fewer labels, extra trees beat boosting.
+FEWEST_LABELS_TO_BOOST = 1000
 
 
-def propose(data: Files, may_download: bool = True) -> Config:
-    labelled, are_images = len(data.dataset.pool), _are_images(data)
-    name, stack = ("convolutional", _convolutional(data)) if are_images else ("dense", _dense(data))
-    methods: dict[str, list[Config]] = {
+def detail_for(preferences: Preferences, named: Sequence[str] | None) -> int | None:
+    """The data's `largest_side`, which must be known before the data is read."""
+    is_wanted = named is None or set(named) & set(WITH_A_BACKBONE)
+    return DETAIL[preferences.effort] if preferences.allows_backbones and is_wanted else None
+
+
+def propose(data: Files, preferences: Preferences, named: Sequence[str] | None = None) -> Config:
+    """With the methods that suit the effort, or else with those that are named."""
+    are_images = own_networks.are_images(data)
+    name, stack = own_networks.network(data)
+    networks, recipes = {name: stack}, own_networks.recipes(data, preferences)
+    methods = _own_methods(data, stack) | _rivals(data)
+    require(
+        are_images or not (preferences.backbone and preferences.allows_backbones),
+        f"--backbone needs images of {own_networks.SMALLEST_IMAGE} pixels or more a side.",
+    )
+    if are_images and preferences.allows_backbones:
+        backbones = BackboneMethods(data, preferences)
+        networks, recipes = networks | backbones.networks(), recipes | backbones.recipes()
+        methods = backbones.methods() | methods
+    if named is None:
+        named = [name for name in methods if name in _tried(data, preferences.effort, are_images)]
+    if set(named) <= methods.keys():  # Otherwise the refusal lists them all.
+        methods = {name: methods[name] for name in named}
+    twins = ["strong-pretrained", "strong-scratch"]
+    is_slow = are_images or len(data.dataset.pool) >= FEWEST_LABELS_TO_BOOST
+    return {
+        "labels": ["pool"],
+        "folds": FOLDS,
+        "drop_after": FOLDS_BEFORE_DROPPING if is_slow and preferences.effort == "normal" else None,
+        "pretrain_once": data.dataset.source is not None,
+        "networks": networks,
+        "recipes": recipes,
+        "methods": methods,
+        "contrasts": [twins] if set(twins) <= methods.keys() else None,
+    }
+
+
+def _own_methods(data: Files, stack: Config) -> dict[str, Config]:
+    stages: dict[str, list[Config]] = {
         "strong-scratch": [{"finetune": "strong"}],
         "strong-pretrained": [{"pretrain": "unlabelled"}, {"finetune": "strong"}],
         "random-probe": [{"probe": "linear"}],
@@ -35,124 +65,30 @@ def propose(data: Files, may_download: bool = True) -> Config:
     }
     if data.dataset.source is not None:
         bottom = {"reinitialise": [next(iter(stack["layers"]))]}
-        methods["reuse"] = [{"pretrain": "source"}, {"finetune": "strong"}]
-        methods["llr"] = [{"pretrain": "source"}, bottom, {"finetune": "strong"}]
-    rivals = {name: [{"rival": kind}] for name, kind in _rivals(data, may_download).items()}
-    return {
-        "labels": ["pool"],
-        "folds": FOLDS,
-        "pretrain_once": data.dataset.source is not None,
-        "networks": {name: stack},
-        "recipes": {
-            "strong": _strong(labelled, are_images, _may_be_turned(data)),
-            "linear": _linear(),
-        },
-        "methods": {name: {"stages": stages} for name, stages in (methods | rivals).items()},
-        "contrasts": [["strong-pretrained", "strong-scratch"]],
-    }
+        stages["reuse"] = [{"pretrain": "source"}, {"finetune": "strong"}]
+        stages["llr"] = [{"pretrain": "source"}, bottom, {"finetune": "strong"}]
+    return {name: {"stages": own} for name, own in stages.items()}
 
 
-def _are_images(data: Files) -> bool:
-    return len(data.dims) == 3 and min(data.dims[1:]) >= SMALLEST_IMAGE
-
-
-def _may_be_turned(data: Files) -> bool:
-    """A long array of plain numbers may hold several sensors, which a turn would blend."""
-    wanted = data.input_format
-    return wanted.are_pixels or not (wanted.array and is_long(wanted.shape))
-
-
-def _dense(data: Files) -> Config:
-    def plan(size: int, noise: float) -> Config:
-        layer = _object("Dense", size=size, hidden="NoisyReLU", visible=_gaussian(noise))
-        return _plan(
-            layer,
-            _object("DenoisingScoreMatching", noise=noise),
-            1e-3,
-            PRETRAINING_UPDATES["dense"],
-        )
-
-    is_table = data.input_format.values == "table"  # Its encoding standardises it.
-    return {
-        "preprocessing": [] if is_table else ["Standardisation"],
-        "batch_size": 64,
-        "layers": {"h1": plan(128, NOISE), "h2": plan(64, 1.0)},
-    }
-
-
-def _convolutional(data: Files) -> Config:
-    size = list(data.dims[1:])
-    stride, is_large = math.ceil(max(size) / LARGEST_MAPS), max(size) > LARGEST_WHOLE
-    layers = {}
-    for depth, filters in enumerate(FILTERS):
-        step, kernel = (1, 3) if depth else (stride, max(5, 2 * stride + 1))
-        maps = [math.ceil(side / step) for side in size]
-        # In a photo, what matters may lie anywhere, so the top keeps only each map's maximum.
-        is_top = depth + 1 == len(FILTERS)
-        pool = maps if is_top and is_large else [2 if side >= 6 else 1 for side in maps]
-        visible = "NoisyReLU" if depth else _gaussian(NOISE)
-        layer = _object(
-            "Convolutional", filters=filters, kernel=kernel, stride=step, padding="same",
-            pool=pool, hidden="NoisyReLU", visible=visible,
-        )  # fmt: skip
-        rule = "ContrastiveDivergence" if depth else _object("DenoisingScoreMatching", noise=NOISE)
-        layers[f"conv{depth + 1}"] = plan = _plan(
-            layer, rule, 5e-4 if depth else 1e-3, PRETRAINING_UPDATES["convolutional"]
-        )
-        if is_large and (patch := kernel + 5 * step) < min(size):
-            plan["patches"] = {"size": patch, "count": 4}
-        size = [side // window for side, window in zip(maps, pool, strict=True)]
-    preprocessing = [_object("Standardisation", per_channel=True)]
-    return {"preprocessing": preprocessing, "batch_size": 16, "layers": layers}
-
-
-def _plan(layer: Config, rule: Config | str, lr: float, steps: int) -> Config:
-    schedule = {"optimizer": "adam", "lr": lr, "schedule": "linear", "min_steps": steps}
-    return {"layer": layer, "rule": rule, **schedule}
-
-
-def _strong(labelled: int, are_images: bool, may_be_turned: bool) -> Config:
-    batch_size = 32 if labelled < 5000 else 128
-    # No flips: a mirrored letter or part may be another one.
-    distortions = {"rotation": 10, "scale": 0.1, "shift": 0.06}
-    for_images = {"batch_norm": True, "augmentation": distortions if may_be_turned else None}
-    model = _object(
-        "FineTuner",
-        optimizer=_object("AdamW", lr=0.003, weight_decay=0.1),
-        schedule="one_cycle",
-        **for_images if are_images else {"dropout": 0.1},
-    )
-    updates = max(FEWEST_UPDATES, FEWEST_EPOCHS * labelled // batch_size)
-    return {
-        "model": model,
-        "steps": FEWEST_UPDATES,
-        "epochs": FEWEST_EPOCHS,
-        "batch_size": batch_size,
-        "callbacks": [_object("Rollback", every=updates // CHECKS, unit="batch")],
-    }
-
-
-def _linear() -> Config:
-    model = _object("LinearProbe", optimizer=_object("Adam", lr=0.01), schedule="cosine", l2=0.01)
-    return {"model": model, "steps": FEWEST_UPDATES, "epochs": 5, "batch_size": 64}
-
-
-def _rivals(data: Files, may_download: bool) -> dict[str, str]:
+def _rivals(data: Files) -> dict[str, Config]:
     linear = "ridge-regression" if data.dataset.regression else "logistic-regression"
-    if not _are_images(data):
-        return {"gradient-boosting": "GradientBoosting", linear: "LinearModel"}
-    if ImageNetProbe.suits(data):
-        with suppress(ConfigError):  # Without timm or its weights, the verdict says so.
-            if may_download:
-                ImageNetProbe().model()
-            if may_download or hub.has_timm():
-                return {"imagenet-probe": "ImageNetProbe"}
-    return {linear: "LinearModel"}
+    kinds = {
+        "extra-trees": "ExtraTrees",
+        "gradient-boosting": "GradientBoosting",
+        linear: "LinearModel",
+    }
+    if data.input_format.are_pixels and len(data.dims) == 3:
+        kinds["imagenet-probe"] = "ImageNetProbe"
+    return {name: {"stages": [{"rival": kind}]} for name, kind in kinds.items()}
 
 
-def _gaussian(sigma: float) -> Config:
-    return _object("Gaussian", sigma=sigma, energy="denoising")
-
-
-def _object(name: str, **settings: Any) -> Config:
-    return {"class_path": name, "init_args": settings}
+def _tried(data: Files, effort: Effort, are_images: bool) -> set[str]:
+    linear = {"logistic-regression", "ridge-regression"}
+    tried = {"backbone-probe", "extra-trees"}
+    if effort == "quick":
+        return tried if are_images else tried | linear
+    tried |= {"backbone-finetune", "strong-scratch", "strong-pretrained", "reuse", "llr", *linear}
+    if effort == "thorough" or not are_images:  # They seldom win, but on a table they cost little.
+        tried |= {"random-probe", "probe"}
+    may_win = effort == "thorough" or len(data.dataset.pool) >= FEWEST_LABELS_TO_BOOST
+    return tried | {"gradient-boosting"} if may_win and not are_images else tried

@@ -2,7 +2,9 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from statistics import fmean
 from typing import Any, Literal
 
 from pytorch_lightning import Callback
@@ -119,6 +121,8 @@ class Design:
         methods: By name. On the command line, `--methods "[a, b]"` runs only those.
         folds: How often each model is trained, each time with other labels and another seed.
             One number, or one for each budget, such as `{1000: 5, all: 1}`.
+        drop_after: After so many folds, a method that is clearly behind another with the same
+            ingredients is given up. By default, none is.
         pretrain_once: Whether all folds share one pretraining on the unlabelled or source data.
             It saves time, but the intervals then leave out the luck of pretraining.
         topologies: The networks that methods without one of their own use. By default, the first.
@@ -139,6 +143,7 @@ class Design:
     recipes: dict[str, Recipe]
     methods: dict[str, Method]
     folds: int | dict[Any, int] = FOLDS
+    drop_after: int | None = None
     pretrain_once: bool = False
     topologies: list[str] | None = None
     only_methods: list[str] | None = None
@@ -159,6 +164,10 @@ class Design:
         require(
             self.transitions is None or all(isinstance(n, int) for n in self.labels),
             "A transfer study's tasks differ in size, so its labels must be numbers.",
+        )
+        require(
+            self.drop_after is None or (self.drop_after >= 2 and self.transitions is None),
+            "drop_after takes 2 folds or more, and a study without transitions.",
         )
         require(self.workers is None or self.workers >= 1, "workers must be 1 or more.")
         require(self.networks and self.chosen_methods, "A study needs a network and a method.")
@@ -186,14 +195,27 @@ class Design:
     def chosen_methods(self) -> list[str]:
         return list(dict.fromkeys(self.methods if self.only_methods is None else self.only_methods))
 
-    @property
+    @cached_property
     def budgets(self) -> dict[int, StudyBudget]:
-        """By their number of labels, from the smallest up."""
-        # In a cross-validation every label plays each part, and the folds' pools differ in size.
-        pool = (self.data.dataset if self.data.cross_validates else self.data.parts).pool
-        named = {"all": self.data.label_count, "pool": len(pool)}
-        counted = {named[n] if isinstance(n, str) else n: n for n in self.labels}
+        """By the number of labels that a fold trains on, from the smallest up."""
+        counted = {n if isinstance(n, int) else self._mean_labels(n): n for n in self.labels}
         return dict(sorted(counted.items()))
+
+    @property
+    def stops_by_validation(self) -> bool:
+        """Whether any of its models might look at validation data while it trains."""
+        stages = (spec for name in self.chosen_methods for spec in self.methods[name].stages)
+        recipes = (self.recipes[name] for spec in stages if (name := spec.finetune or spec.probe))
+        return "all" in self.labels or any(
+            recipe.callbacks
+            or recipe.model.make_scheduler
+            or recipe.model.training_split == "increment"
+            for recipe in recipes
+        )
+
+    def _mean_labels(self, budget: Literal["all", "pool"]) -> int:
+        folds = [self.data.variant(fold=fold) for fold in range(self.folds_at(budget))]
+        return round(fmean(f.label_count if budget == "all" else len(f.parts.pool) for f in folds))
 
     def folds_at(self, budget: StudyBudget) -> int:
         if isinstance(self.folds, int):
@@ -213,7 +235,6 @@ class Design:
         if self.is_rival(name):
             stages = [value for spec in method.stages for value in vars(spec).values() if value]
             require(len(stages) == 1, f"Method {name} has a rival, which must be its only stage.")
-            require("all" not in self.labels, f"Method {name} is a rival, and can't refit on all.")
             return
         last = method.stages[-1] if method.stages else StageSpec()
         require(last.finetune or last.probe, f"Method {name} must end with finetune or probe.")

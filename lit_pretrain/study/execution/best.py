@@ -1,4 +1,4 @@
-"""`best/`: the model that validates best, as a run folder."""
+"""`best/`: the winning model, as a run folder."""
 
 from pathlib import Path
 
@@ -34,10 +34,13 @@ def fit_config(
         "batch_size": stage_config.batch_size,
         "shuffle": stage_config.shuffle,
     }
+    data = data | {"init_args": data.get("init_args", {}) | settings}
+    if stage_config.is_rival:  # `fit` can't repeat it, but `test` can score it.
+        return {"seed_everything": draw.seed, "data": data}
     model = stage_config.model["init_args"] | {"pretrained": start and str(start)}
     return {
         "seed_everything": draw.seed,
         "model": stage_config.model | {"init_args": model},
-        "data": data | {"init_args": data.get("init_args", {}) | settings},
+        "data": data,
         "trainer": stage_config.trainer,
     }

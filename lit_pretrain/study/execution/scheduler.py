@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 
 import joblib
@@ -20,6 +20,7 @@ from lit_pretrain.study.execution.messages import STOP, JobRequest, Outcome, Rep
 from lit_pretrain.study.execution.store import Store
 from lit_pretrain.study.planning.graph import Graph, Stage
 from lit_pretrain.study.planning.jobs import Job, waves
+from lit_pretrain.study.planning.stage_configs import NOMINAL_STEPS
 
 
 class Scheduler:
@@ -31,18 +32,24 @@ class Scheduler:
         self.graph, self.store, self.design = graph, store, graph.design
         self.save_seconds = save_seconds
         self.failures: dict[str, str] = {}
+        self._met: set[Stage] = set()
         self._listener = Listener(self._tell_workers)
 
-    def run(self) -> None:
-        planned = [[job for job in wave if self._is_open(job)] for wave in waves(self.graph)]
+    def run(self, ends: Iterable[Stage] | None = None, title: str = "Training") -> None:
+        """Those stages and all that lead to them, or the whole graph."""
+        ends = self.graph.stages.values() if ends is None else ends
+        stages = {stage for end in ends for stage in end.lineage()} - self._met
+        self._met |= stages
+        planned = [list(filter(self._is_open, wave)) for wave in waves(self.graph, stages)]
         jobs = [job for wave in planned for job in wave]
         if not jobs:
             return
-        steps = {chain[-1].key: sum(n.steps for n in chain) for job in jobs for chain in job.chains}
+        chains = (chain for job in jobs for chain in job.chains)
+        steps = {own[-1].key: max(sum(n.steps for n in own), NOMINAL_STEPS) for own in chains}
         (self.store.unfinished / STOP).unlink(missing_ok=True)
         with ExitStack() as stack:
             parallel = stack.enter_context(self._parallel(stack, max(map(len, planned))))
-            bar = stack.enter_context(_progress_bar(sum(steps.values())))
+            bar = stack.enter_context(_progress_bar(title, sum(steps.values())))
             self._listener.start()
             stack.callback(self._listener.stop)
             for wave in filter(None, planned):
@@ -52,6 +59,8 @@ class Scheduler:
                         bar.update(0 if outcome.stopped_by else steps[outcome.key])
         if self._listener.received:
             raise Stopped(self._listener.received)
+
+    def tidy(self) -> None:
         if not self.failures:  # After a full disk, the next start goes on from what is there.
             shutil.rmtree(self.store.unfinished, ignore_errors=True)
 
@@ -146,6 +155,6 @@ def _explained(death: type[Exception]) -> Iterator[None]:
         ) from None
 
 
-def _progress_bar(steps: int) -> tqdm:
-    layout = "Training: {percentage:3.0f}%|{bar}| {elapsed} so far, about {remaining} left"
+def _progress_bar(title: str, steps: int) -> tqdm:
+    layout = title + ": {percentage:3.0f}%|{bar}| {elapsed} so far, about {remaining} left"
     return tqdm(total=steps, bar_format=layout, smoothing=0, mininterval=refresh_seconds())

@@ -16,14 +16,16 @@ from lit_pretrain.datamodules.base import Replicas
 from lit_pretrain.errors import DataError, LitPretrainError, RunError, Stopped
 from lit_pretrain.layers import Network
 from lit_pretrain.modules import StageModule
-from lit_pretrain.rivals import Rival
 from lit_pretrain.runs import checkpoint, identity
 from lit_pretrain.runs.checkpoint import from_checkpoint, to_checkpoint
 from lit_pretrain.runtime import workers
-from lit_pretrain.settings.parser import build_object, stage_parser
+from lit_pretrain.settings.parser import stage_parser
 from lit_pretrain.study.execution import scoring
 from lit_pretrain.study.execution.messages import STOP, JobRequest, Outcome
-from lit_pretrain.study.planning.tasks import DataBank
+from lit_pretrain.study.planning.tasks import DataBank, Task
+
+# What a refit's record takes from its trial, which hadn't seen the validation examples.
+VALIDATION = ("val_error", "val_scores")
 
 
 def run(request: JobRequest) -> list[Outcome]:
@@ -89,10 +91,22 @@ def _run_rival(request: JobRequest, outcome: Outcome) -> None:
     [replica], started = request.replicas, time.process_time()
     data = _bank(json.dumps(request.data), request.fingerprint).get(replica.task, replica.draws[0])
     with threadpool_limits(1):
-        outcome.record = scoring.record(
-            build_object(Rival, request.configs[0].model).fit(data), data
-        )
+        fitted = request.configs[0].rival().fit(data)
+        outcome.record = _record(request, fitted.scores, data, fitted.network)
+        if request.refits:
+            tried = {name: outcome.record[name] for name in VALIDATION if name in outcome.record}
+            fitted = request.configs[0].rival().fit(data.variant(labels="all"))
+            outcome.record = _record(request, fitted.scores, data, fitted.network) | tried
+    if fitted.network is not None and "best" in request.keep:
+        outcome.weights["best"] = to_checkpoint(fitted.network)
     outcome.record["seconds"] = time.process_time() - started
+
+
+def _record(
+    request: JobRequest, scores_of: scoring.Scorer, data: DataModule, network: Network | None
+) -> dict[str, Any]:
+    """A study of transitions has thousands of models, and needs only their errors."""
+    return scoring.record(scores_of, data, network, request.replicas[0].task == Task())
 
 
 def _train(
@@ -135,8 +149,8 @@ def _refit(
         module.start_from(*parents)
     _train(request, "refit", module, [data.variant(labels="all")], settings)
     _collect(request, module, settings, [data], [outcome])
-    val_error = scoring.error(scoring.guesser(tried.network, gpu), data.split("val"), data)
-    outcome.record |= {"val_error": val_error, "share": share}
+    trial = _record(request, scoring.scorer(tried, tried.network, gpu), data, tried.network)
+    outcome.record |= {name: trial[name] for name in VALIDATION if name in trial} | {"share": share}
 
 
 def _collect(
@@ -149,7 +163,9 @@ def _collect(
     gpu = workers.own_gpu(request.accelerator)
     for member, its_data, outcome in zip(module.members, data, outcomes, strict=True):
         if request.scored and outcome.failure is None:
-            outcome.record = scoring.record(scoring.guesser(member, gpu), its_data)
+            outcome.record = _record(request, scoring.scorer(module, member, gpu), its_data, member)
+        if choices := getattr(module, "choices", None):
+            outcome.record["choices"] = choices
         if "best" in request.keep:
             outcome.weights["best"] = to_checkpoint(member)
     if "last" in request.keep:

@@ -48,9 +48,14 @@ class DataSummary:
         }
 
     @property
-    def lines(self) -> list[str]:
-        """The warnings and the notes, for a terminal."""
-        return [*(f"Beware: {w}" for w in self.warnings), *(f"Note: {n}" for n in self.notes)]
+    def alerts(self) -> list[str]:
+        """The warnings, for a terminal."""
+        return [f"Beware: {warning}" for warning in self.warnings]
+
+    @property
+    def asides(self) -> list[str]:
+        """The notes, likewise."""
+        return [f"Note: {note}" for note in self.notes]
 
     @cached_property
     def notes(self) -> list[str]:

@@ -2,6 +2,7 @@
 
 from lit_pretrain.errors import ConfigError, DataError
 from lit_pretrain.layers import Network
+from lit_pretrain.layers.backbones import hub
 from lit_pretrain.modules import Classifier
 from lit_pretrain.study.planning.graph import Graph, Stage
 
@@ -9,7 +10,7 @@ from lit_pretrain.study.planning.graph import Graph, Stage
 def dry_run(graph: Graph) -> None:
     """Fills the graph's `networks` and `in_replicas`."""
     for task, stage in {cell.task: cell.candidates[cell.labels] for cell in graph.cells}.items():
-        for split in ("val", "test"):
+        for split in ("val", "test") if graph.design.data.inner_validation else ():
             if not graph.bank.get(task, stage.draw).split(split):
                 raise DataError(f"The data has no {split} examples, which a study needs.")
     built: dict[tuple[str, ...], Network] = {}
@@ -30,7 +31,8 @@ def _build(graph: Graph, stage: Stage, parent: Network | None) -> Network:
     (module, trainer), key = stage.config.build(), stage.config.key
     if parent is not None:
         module.start_from(parent)
-    module.prepare(graph.bank.get(stage.task, stage.draw), trainer["callbacks"])
+    with hub.without_downloads():
+        module.prepare(graph.bank.get(stage.task, stage.draw), trainer["callbacks"])
     if isinstance(module, Classifier):
         module.new_optimizer()
     module.network.untrained.clear()

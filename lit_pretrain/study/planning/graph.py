@@ -31,6 +31,8 @@ class Stage:
         examples: How many it trains on.
         scored: Whether it ends a method, so that its errors are wanted.
         refits: Whether it then trains again, on the validation examples too.
+        is_refit: Whether it ends the winning method's training on all labels.
+        is_kept: Whether `best/` or the report may want its weights.
     """
 
     key: str
@@ -42,6 +44,8 @@ class Stage:
     examples: int
     refits: bool = False
     scored: bool = False
+    is_refit: bool = False
+    is_kept: bool = False
     children: list["Stage"] = field(default_factory=list)
 
     @property
@@ -56,10 +60,8 @@ class Stage:
 
     @property
     def weights_wanted(self) -> set[Version]:
-        """By the stages that follow, and for `best/`, which a transfer study doesn't have."""
         wanted = {child.parent_weights for child in self.children}
-        may_be_best = self.scored and not self.config.is_rival and self.task == Task()
-        return wanted | {"best"} if may_be_best else wanted
+        return wanted | {"best"} if self.is_kept else wanted
 
     def lineage(self) -> Iterator["Stage"]:
         """This stage, then its parent, and so on."""
@@ -128,10 +130,13 @@ class Graph:
         hashes = [hashed for hashed, _ in self._data_hashes.values()]
         return identity.hash_of(hashes + [test.fingerprint for test in tests])
 
-    def add_refit(self, cell: Cell) -> Stage:
-        """After a cross-validation: the cell's method once more, on every label."""
+    def add_refit(self, cell: Cell) -> Cell:
+        """The cell's method once more, on every label. It is no row of the results."""
         stage_configs = stage_configs_of(self.config, cell.method, cell.network)
-        return self._add_method(stage_configs, cell.task, self.design.folds_at("all"), "all")
+        fold = max(map(self.design.folds_at, self.design.labels))
+        stage = self._add_method(stage_configs, cell.task, fold, "all")
+        stage.is_refit = stage.is_kept = True
+        return replace(cell, fold=fold, candidates={cell.labels: stage})
 
     def _add_cells(
         self, method: str, network: str, stage_configs: list[StageConfig], task: Task, fold: int
@@ -146,6 +151,11 @@ class Graph:
         ends = {
             n: self._add_method(stage_configs, task, fold, self._budgets.get(n, n)) for n in sizes
         }
+        # A user's own files are refitted for best/, and the report draws the first fold's filters.
+        is_drawn = fold == 0 and self.design.methods[method].stages[-1].finetune is not None
+        is_drawn &= not stage_configs[0].sources.outside_weights
+        for stage in ends.values() if task == Task() else ():
+            stage.is_kept |= is_drawn or self.data_summary is None
         for labels in budgets:
             eligible = [size for size in sizes if size == labels or (incremental and size < labels)]
             candidates = {size: ends[size] for size in eligible}
@@ -154,9 +164,9 @@ class Graph:
     def _add_method(
         self, stage_configs: list[StageConfig], task: Task, fold: int, labels: StudyBudget
     ) -> Stage:
-        stage = None
+        stage, tries_first = None, labels == "all" and self.design.data.inner_validation
         for stage_config in stage_configs:
-            refits = labels == "all" and stage_config is stage_configs[-1]
+            refits = tries_first and stage_config is stage_configs[-1]
             for index, draw in enumerate(self._draws(task, stage_config.split, fold, labels)):
                 current = stage_config.continued if index else stage_config
                 stage = self._add_stage(current, task, draw, stage, index > 0, refits)
@@ -176,7 +186,8 @@ class Graph:
             # Where folds hold back different examples, another fold's pretraining would leak.
             return [first if len(seen) == 1 else draw]
         if isinstance(labels, str):
-            return [draw]
+            takes_all = labels == "all" and not self.design.data.inner_validation
+            return [replace(draw, labels="all") if takes_all else draw]
         if split != "increment":
             return [replace(draw, labels=labels)]
         bounds = pairwise([0, *(size for size in self._sizes if size <= labels)])

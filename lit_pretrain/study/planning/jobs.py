@@ -5,7 +5,7 @@ The packing depends on the study alone, so that results don't depend on the numb
 
 import math
 from collections import defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable
 from dataclasses import dataclass
 from functools import partial
 
@@ -31,13 +31,15 @@ class Job:
         return sum(stage.steps for chain in self.chains for stage in chain)
 
 
-def waves(graph: Graph) -> list[list[Job]]:
-    """Each wave needs only earlier ones, and has its longest jobs first."""
-    depths: dict[Stage | None, int] = {None: -1}
+def waves(graph: Graph, stages: Collection[Stage] | None = None) -> list[list[Job]]:
+    """Of some stages, or of all. Each needs only earlier ones, and has its longest jobs first."""
+    depths: dict[Stage | None, int] = {}
     alike: dict[tuple[int, Hashable], list[Chain]] = defaultdict(list)
     for stage in filter(partial(_is_stored, graph), graph.stages.values()):
+        if stages is not None and stage not in stages:
+            continue
         chain = _chain_to(graph, stage)
-        depths[stage] = depths[chain[0].parent] + 1
+        depths[stage] = depths.get(chain[0].parent, -1) + 1
         alike[depths[stage], _shape(graph, chain)].append(chain)
     packed: dict[int, list[Job]] = defaultdict(list)
     for (depth, _), chains in alike.items():

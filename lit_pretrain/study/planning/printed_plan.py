@@ -8,7 +8,8 @@ import torch
 
 from lit_pretrain import metrics
 from lit_pretrain.datamodules import Files
-from lit_pretrain.layers import Network
+from lit_pretrain.layers import Backbone, Network
+from lit_pretrain.layers.backbones import hub
 from lit_pretrain.layers.looking import looking
 from lit_pretrain.layers.part import format_shape
 from lit_pretrain.runs.private import cache_folder
@@ -21,6 +22,8 @@ from lit_pretrain.wording import counted
 WORKER, STAGE, STEP = 10.0, 0.3, 0.002
 # A training step costs about this many forward passes.
 PASSES = 3
+# A probe looks at each image about so often, with its crops, flips and turns.
+VIEWS = 5
 RIVAL_SECONDS_PER_LABEL = 0.01
 
 
@@ -31,20 +34,19 @@ class PrintedPlan:
     def text(self, data_summary: DataSummary) -> str:
         design, data = self.graph.design, data_summary.data
         folds = max(map(design.folds_at, design.labels))
-        how = (
-            "cross-validation, and then a refit on all labels"
-            if data.cross_validates
-            else "training"
-        )
+        how = "cross-validation" if data.cross_validates else "training"
         facts = data_summary.facts | {
             "Metric": f"The error is {metrics.MEANINGS[data.metric]}.",
             "Network": self._network(),
-            "Methods": f"{', '.join(design.chosen_methods)}, in {folds} folds of {how}.",
+            **self._backbones(),
+            "Methods": f"{', '.join(design.chosen_methods)}, in {folds} folds of {how}. The best "
+            "is then refitted on all labels.",
             "Expected": f"{self._time()}. {self._disk(data)}.",
         }
         lines = [
             *(f"{title}: {fact}" for title, fact in facts.items()),
-            *data_summary.lines,
+            *data_summary.alerts,
+            *data_summary.asides,
         ]
         return "\n".join(
             textwrap.fill(line, 100, subsequent_indent="    ", break_on_hyphens=False)
@@ -58,6 +60,15 @@ class PrintedPlan:
             ", ".join(f"{name} ({format_shape(layer.output_shape)})" for name, layer in layers)
             or "none"
         )
+
+    def _backbones(self) -> dict[str, str]:
+        """With what it will download."""
+        stages = self.graph.stages.values()
+        names = dict.fromkeys(name for s in stages for name in s.config.sources.downloads.values())
+        facts = {"Outside weights": "; ".join(map(_with_licence, names)) + "."} if names else {}
+        if missing := [hub.repository_of(name) for name in names if not hub.cached_weights(name)]:
+            facts["To download"] = f"{', '.join(missing)}, from Hugging Face."
+        return facts
 
     def _time(self) -> str:
         design, stages = self.graph.design, self.graph.stages.values()
@@ -74,9 +85,12 @@ class PrintedPlan:
         stage_config = stage.config
         if stage_config.is_rival:
             return STAGE + RIVAL_SECONDS_PER_LABEL * stage.examples
+        if stage_config.model["class_path"].endswith("RidgeProbe"):
+            # The folds share their features.
+            return STAGE + VIEWS * stage.examples * forward / self.graph.design.folds_at("pool")
         if stage_config.model["class_path"].endswith("LinearProbe"):
             return STAGE + stage.steps * STEP + 2 * stage.examples * forward
-        passes = PASSES if stage_config.supervised else PASSES / 2  # One layer learns at a time.
+        passes = PASSES if stage_config.supervised else PASSES / 3  # One layer learns at a time.
         return STAGE + stage.steps * (STEP + passes * stage_config.batch_size * forward)
 
     def _disk(self, data: Files) -> str:
@@ -85,16 +99,24 @@ class PrintedPlan:
         sizes = {
             k: sum(t.nbytes for t in n.state_dict().values()) for k, n in self.networks.items()
         }
-        weights = sum(sizes.get(stage.config.key, 0) for stage in self.graph.stages.values())
+        stored = (stage for stage in self.graph.stages.values() if stage.weights_wanted)
+        weights = sum(sizes.get(stage.config.key, 0) for stage in stored)
+        weights += 2 * max(sizes.values(), default=0)  # The refit, and its copy in best/.
         return (
             f"About {math.ceil(1 + weights / 1e6):,} MB for the study, and "
             f"{math.ceil(prepared / 1e6):,} MB of prepared data in {cache_folder()}"
         )
 
 
-def _seconds_per_example(network: Network, batch: int = 32) -> float:
+def _with_licence(name: str) -> str:
+    return f"{name}, under the licence {hub.settings_of(name).license or 'on its model card'}"
+
+
+def _seconds_per_example(network: Network) -> float:
+    is_slow = any(isinstance(layer, Backbone) for layer in network.layers.values())
+    batch, rounds = (2, 2) if is_slow else (32, 3)
     inputs, times = torch.zeros(batch, *network.input_shape), []
-    for _ in range(3):
+    for _ in range(rounds):
         started = time.process_time()
         with looking(network):
             network.features(inputs)

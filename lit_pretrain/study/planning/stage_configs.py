@@ -10,13 +10,14 @@ from typing import Any
 from lit_pretrain.datamodules.base import Split, TrainingSplit
 from lit_pretrain.modules import Pretrainer, StageModule
 from lit_pretrain.modules.sources import FOREIGN_SPLITS, Sources
+from lit_pretrain.rivals import Rival
 from lit_pretrain.runs import identity
 from lit_pretrain.settings.parser import Config, build_object, build_trainer_settings
 
 REINITIALISATION = "lit_pretrain.callbacks.Reinitialisation"
 ROLLBACK = "lit_pretrain.callbacks.Rollback"
 CUTOFF = "lit_pretrain.callbacks.Cutoff"
-RIVAL_STEPS = 100  # Its weight in the progress bar.
+NOMINAL_STEPS = 100  # In the progress bar, the weight of a model that is solved for.
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,10 +39,13 @@ class StageConfig:
         """A new module, and its trainer's settings."""
         return copy.deepcopy((self._module, _trainer_settings(json.dumps(self.trainer))))
 
+    def rival(self) -> Rival:
+        return copy.deepcopy(_rival(json.dumps(self.model)))
+
     @cached_property
     def sources(self) -> Sources:
         if self.is_rival:
-            return Sources("train", "train", supervised=True)
+            return Sources.of(self.rival().layers(), "train", "train", True)
         declared = self._module.sources()
         kept = {n: own for n, own in declared.outside_weights.items() if n not in self.discarded}
         return replace(declared, outside_weights=kept)
@@ -100,7 +104,7 @@ class StageConfig:
 
 def stage_configs_of(config: Config, method: str, network: str) -> list[StageConfig]:
     if rival := config["methods"][method]["stages"][0]["rival"]:
-        nominal = {"max_steps": RIVAL_STEPS}
+        nominal = {"max_steps": NOMINAL_STEPS}
         return [StageConfig(rival, nominal, 1, shuffle=False, is_rival=True)]
     stack = config["networks"][network]
     stage_configs: list[StageConfig] = []
@@ -168,6 +172,11 @@ def _domain(split: TrainingSplit) -> str:
 @lru_cache(maxsize=256)
 def _module(config: str) -> StageModule:
     return build_object(StageModule, json.loads(config))
+
+
+@lru_cache(maxsize=256)
+def _rival(config: str) -> Rival:
+    return build_object(Rival, json.loads(config))
 
 
 @lru_cache(maxsize=256)

@@ -3,6 +3,7 @@
 from dataclasses import asdict, dataclass
 
 from lit_pretrain.datamodules import DataModule, Subdomains
+from lit_pretrain.datamodules.base import Budget
 from lit_pretrain.study.design.schema import Design
 
 
@@ -21,7 +22,7 @@ class Draw:
 
     seed: int
     fold: int
-    labels: int | None = None
+    labels: Budget | None = None
     earlier_labels: int = 0
 
 

@@ -52,10 +52,10 @@ class Chart:
 
 
 def error_chart(findings: Findings) -> Chart | None:
-    """A panel for each topology."""
-    if not any(arm.finished for arm in findings.arms):
+    """A panel for each topology. One budget makes no curve."""
+    if len(findings.budgets) < 2 or not any(arm.finished for arm in findings.arms):
         return None
-    treated = {arm.method: arm.treated for arm in findings.arms}
+    treated = {arm.method: not arm.is_control for arm in findings.arms}
     legend = {name: _style(i, dashed=not treated[name]) for i, name in enumerate(treated)}
     panels = {
         title: [
@@ -78,7 +78,9 @@ def error_chart(findings: Findings) -> Chart | None:
 def improvement_chart(budgets: list[int], points: dict[str, list[Interval]]) -> Chart | None:
     """A panel for each network."""
     panels = {title: [Curve(_style(0, dashed=False), curve)] for title, curve in points.items()}
-    if all(math.isnan(point.mean) for curve in points.values() for point in curve):
+    if len(budgets) < 2 or all(
+        math.isnan(point.mean) for curve in points.values() for point in curve
+    ):
         return None
     low, high = _extent(panels)
     room = max(0.08 * (high - low), 0.01)

@@ -10,7 +10,7 @@ MOST_CLASSES_ACROSS = 30
 
 def confusion(findings: Findings) -> Table | None:
     """A row for each true class: its recall, and how often each class was guessed for it."""
-    data, results = findings.design.data, findings.standing_results
+    data, results = findings.design.data, findings.standing.finished if findings.standing else []
     if data.dataset.regression or not results:
         return None
     counts = np.zeros((data.num_classes, data.num_classes), int)

@@ -1,10 +1,13 @@
 """What a single-task study's models look like: their filters, and their mistakes."""
 
 from dataclasses import dataclass
+from functools import reduce
+from operator import add
 
+import torch
 from torch import Tensor
 
-from lit_pretrain import pictures, training
+from lit_pretrain import pictures
 from lit_pretrain.layers import Network
 from lit_pretrain.runs.checkpoint import from_checkpoint
 from lit_pretrain.study.analysis.findings import Findings
@@ -13,6 +16,7 @@ from lit_pretrain.study.execution.store import Store
 from lit_pretrain.study.planning.graph import Stage
 
 MOST_MISTAKES_SHOWN = 60
+LARGEST_PICTURE = 128
 MOST_BUDGETS_DRAWN = 3
 PRETRAINED = "After pretraining"
 
@@ -44,7 +48,6 @@ class Mistake:
 
 @dataclass(frozen=True)
 class Mistakes:
-    result: Result
     tested: int
     wrong: int
     right_at_second_guess: int
@@ -52,14 +55,14 @@ class Mistakes:
 
 
 def filters(findings: Findings, store: Store) -> Filters | None:
-    """Of each method that fine-tunes: after pretraining, and at each of the largest budgets."""
+    """Of each method that fine-tunes a network of ours: after pretraining, and at some budgets."""
     design, budgets = findings.design, findings.budgets[-MOST_BUDGETS_DRAWN:]
     drawn: dict[str, dict[str, bytes]] = {}
     reinitialised = {}
     for arm in findings.arms:
         stages, result = design.methods[arm.method].stages, arm.results[0]
         layer = stages[-1].finetune and next(iter(design.networks[arm.network].layers), None)
-        if layer and arm.labels in budgets and not result.failure:
+        if layer and arm.labels in budgets and not (result.failure or arm.outside):
             shown = {PRETRAINED: _pretraining(result), f"{arm.labels:,} labels": result.stage}
             for column, stage in shown.items():
                 if stage and (picture := _draw_filters(_network(store, stage), layer)):
@@ -72,16 +75,16 @@ def filters(findings: Findings, store: Store) -> Filters | None:
     )
 
 
-def mistakes(findings: Findings, store: Store) -> Mistakes | None:
-    """Of the best method's best fold."""
-    result = findings.best_result()
-    if result is None or findings.design.data.dataset.regression:
+def mistakes(findings: Findings) -> Mistakes | None:
+    """Of the answers that stand for the best model."""
+    data = findings.design.data
+    if findings.standing is None or data.dataset.regression:
         return None
-    network = _network(store, result.stage)
-    data = findings.data_of(result)
-    test = data.split("test")
+    results = findings.standing.finished
+    test = reduce(add, (findings.data_of(result).split("test") for result in results))
+    scores = torch.cat([result.scores["test"] for result in results])
     # A stable sort breaks ties as the argmax behind the reported error does.
-    ranked = training.scores(network, test).argsort(dim=1, descending=True, stable=True)
+    ranked = scores.argsort(dim=1, descending=True, stable=True)
     wrong = (ranked[:, 0] != test.labels).nonzero().flatten()
     first = wrong[:MOST_MISTAKES_SHOWN]
     shown = [
@@ -89,12 +92,12 @@ def mistakes(findings: Findings, store: Store) -> Mistakes | None:
             position,
             data.name_of(int(test.rows[position])),
             _draw_example(example, data.input_format.values == "bytes"),
-            *(network.classes[label] for label in (test.labels[position], *ranked[position, :2])),
+            *(data.classes[label] for label in (test.labels[position], *ranked[position, :2])),
         )
         for position, example in zip(first.tolist(), test[first].inputs(), strict=True)
     ]
     second = int((ranked[:, 1:2] == test.labels[:, None]).sum())
-    return Mistakes(result, len(test), len(wrong), second, shown)
+    return Mistakes(len(test), len(wrong), second, shown)
 
 
 def _pretraining(result: Result) -> Stage | None:
@@ -116,6 +119,6 @@ def _draw_filters(network: Network, name: str) -> bytes | None:
 def _draw_example(example: Tensor, is_a_picture: bool) -> bytes | None:
     if example.ndim != 3:
         return None
-    image = example.cpu().float()
+    image = pictures.thumbnails(example.cpu().float()[None], LARGEST_PICTURE)[0]
     image = image if is_a_picture and len(image) in (1, 3) else pictures.stretched(image)
     return pictures.png(image.expand(3, -1, -1))

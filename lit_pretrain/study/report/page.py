@@ -5,7 +5,8 @@ from collections import defaultdict
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from lit_pretrain.study.analysis import verdict
+from lit_pretrain.study.analysis import answer, verdict
+from lit_pretrain.study.analysis.basis import basis
 from lit_pretrain.study.analysis.findings import Findings
 from lit_pretrain.study.analysis.statistics import CONFIDENCE
 from lit_pretrain.study.execution.store import Store
@@ -26,20 +27,24 @@ def render(findings: Findings, store: Store) -> str:
         if data_summary
         else type(findings.design.data).__name__,
         data_summary=data_summary,
+        answer=answer.answer(findings),
+        caveats=answer.caveats(findings),
         remarks=verdict.remarks(findings),
         confusion=classes.confusion(findings) if single_task else None,
         confidence=f"{CONFIDENCE:.0%}",
         headlines=verdict.headlines(findings),
-        basis=verdict.basis(findings),
-        verdicts=tables.verdict_table(findings) if many_budgets and findings.headlines else None,
+        basis=basis(findings),
+        verdicts=[
+            tables.verdict_table(findings, own) for own in findings.questions if many_budgets
+        ],
         error_chart=charts.error_chart(findings),
         errors=tables.error_tables(findings),
         effects=tables.effect_tables(findings),
         filters=examples.filters(findings, store) if single_task else None,
-        mistakes=examples.mistakes(findings, store) if single_task else None,
+        mistakes=examples.mistakes(findings) if single_task else None,
         contrasts=[] if single_task else transfer.contrasts(findings),
         generalisation=None if single_task else transfer.generalisation_table(findings),
-        treated={arm.method: arm.treated for arm in findings.arms},
+        methods={arm.method: arm for arm in findings.arms},
         failures=_cells_by_failure(findings),
     )
 

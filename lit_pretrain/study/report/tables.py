@@ -3,8 +3,10 @@
 import math
 from dataclasses import dataclass
 
+from lit_pretrain.modules import RidgeProbe
 from lit_pretrain.study.analysis import verdict
-from lit_pretrain.study.analysis.findings import Arm, Comparison, Findings
+from lit_pretrain.study.analysis.arms import Arm, Comparison
+from lit_pretrain.study.analysis.findings import Findings, Question
 from lit_pretrain.study.design.schema import Design, StageSpec
 from lit_pretrain.wording import counted
 
@@ -40,12 +42,12 @@ class Table:
     rows: dict[str, dict[str, Entry]]
 
 
-def verdict_table(findings: Findings) -> Table:
+def verdict_table(findings: Findings, question: Question) -> Table:
     def method(arm: Arm) -> Entry:
         return Entry(f"{arm.test_error.mean:.2%}", (arm.name,))
 
     def row(comparison: Comparison | None) -> dict[str, Entry]:
-        columns = ("Verdict", "Gain in points", f"Best with {subject}", "Best control")
+        columns = ("Verdict", "Gain in points", f"Best with {question.subject}", "Best control")
         if comparison is None:
             return dict.fromkeys(columns, Entry("–")) | {"Verdict": Entry("no verdict")}
         entries = (
@@ -56,8 +58,7 @@ def verdict_table(findings: Findings) -> Table:
         )
         return dict(zip(columns, entries, strict=True))
 
-    subject = findings.subject.lower()
-    headlines = {comparison.arm.labels: comparison for comparison in findings.headlines}
+    headlines = {comparison.arm.labels: comparison for comparison in question.comparisons}
     return Table("Labels", {f"{n:,}": row(headlines.get(n)) for n in findings.budgets})
 
 
@@ -65,7 +66,7 @@ def error_tables(findings: Findings) -> dict[str, Table]:
     """By topology."""
 
     def entry(arm: Arm) -> Entry:
-        notes = (f"validation {100 * arm.val_error:.2f}",) if arm.finished else ()
+        notes = (f"validation {100 * arm.val_error:.2f}",) if arm.val_error >= 0 else ()
         return Entry(verdict.error_cell(arm), notes)
 
     return {
@@ -116,13 +117,15 @@ def failed_pairs(number: int) -> tuple[str, ...]:
 
 def describe(spec: StageSpec, design: Design) -> str:
     if spec.rival:
-        return f"Fit {type(spec.rival).__name__}, with the settings that validate best"
+        return f"Fit {type(spec.rival).__name__}, with the settings that do best on held-out labels"
     if spec.pretrain:
         return f"Pretrain on {SPLITS[spec.pretrain]}"
     if spec.reinitialise is not None:
         return f"Reinitialise {', '.join(spec.reinitialise) or 'nothing'}"
     name = spec.finetune or spec.probe or ""
     recipe = design.recipes[name]
+    if isinstance(recipe.model, RidgeProbe):
+        return f"Solve for a head on frozen features by recipe {name}, which tunes itself"
     action = "Train all weights" if spec.finetune else "Train a head on frozen features"
     lengths = [counted(n, u) for n, u in ((recipe.steps, "update"), (recipe.epochs, "epoch")) if n]
     length = f"the longer of {' and '.join(lengths)}" if len(lengths) > 1 else lengths[0]
@@ -147,7 +150,7 @@ def _points(comparison: Comparison) -> str:
 
 
 def _lost_pairs(comparison: Comparison) -> tuple[str, ...]:
-    return failed_pairs(len(comparison.arm.results) - len(comparison.pairs))
+    return failed_pairs(comparison.lost)
 
 
 def _merit(comparison: Comparison) -> float:

@@ -126,11 +126,15 @@ def test_labels_are_classes_or_a_quantity(files, label, task, classes):
     ("table", "settings", "message"),
     [
         (
-            frame(label=["a"] * 96 + ["b"] * 4),
-            {},
-            "Class b is too small to split: it has 4 labelled",
+            frame(label=["a"] * 50 + ["b"] * 50, part=[*range(50), *[50] * 50]),
+            {"group": "part"},
+            "Class b is too small to split: it has 50 labelled examples, in 1 groups",
         ),
-        (frame(part=np.arange(100) // 25), {"group": "part"}, "Class a .* in 4 groups"),
+        (
+            frame(part=np.arange(100) // 25),
+            {"group": "part"},
+            "The data is too small .* in 4 groups",
+        ),
         (
             frame(part=[None, *range(99)]),
             {"group": "part"},
@@ -140,7 +144,7 @@ def test_labels_are_classes_or_a_quantity(files, label, task, classes):
         (frame(label=np.resize(["Yes", "yes", "no"], 100)), {}, "Yes and yes differ only in case"),
         (frame(150, label=np.arange(150) % 25), {}, "--task classes or --task regression"),
         (frame(label=["high", *np.linspace(0, 1, 99)]), {}, "one of its values is 'high'"),
-        (frame(label=np.arange(100) % 14 + np.arange(100) // 98 * 20), {}, "add --task regression"),
+        (frame(24, label=np.arange(24) % 18 * 7), {}, "--task regression"),
         (frame(label=np.arange(100) % 4 - 1), {"task": "regression"}, "--missing-labels"),
         (frame(site_id=np.arange(100) // 25), {}, "4 groups by site_id.*--group none"),
         (
@@ -199,11 +203,14 @@ def near_copies(parts, times, labels):
     return blurred.assign(label=np.repeat(labels, times))
 
 
-def test_a_rare_class_of_few_parts_is_too_small_however_often_each_was_seen(files):
-    with pytest.raises(
-        DataError, match=r"Class bad is too small.*32 labelled examples, in 4 groups"
-    ):
-        folds(files(near_copies(34, 8, ["bad"] * 4 + ["good"] * 30)))
+def test_a_rare_class_of_few_parts_is_tested_part_by_part_and_a_lone_label_never(files):
+    data = near_copies(34, 8, ["bad"] * 4 + ["good"] * 30)
+    data = files(pd.concat([data, (data[:1].drop(columns="label") + 9).assign(label="lone")]))
+    counts = [
+        data.variant(fold=fold).split("test").labels.bincount(minlength=3) for fold in range(5)
+    ]
+    assert sorted(int(own[0]) for own in counts) == [0, 8, 8, 8, 8] and not sum(counts)[2]
+    assert all(2 in data.variant(fold=fold).split("train").labels for fold in range(5))
 
 
 def test_large_sets_of_near_copies_are_found(files):

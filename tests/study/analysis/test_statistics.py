@@ -65,16 +65,25 @@ def test_examples_of_one_group_count_once():
     assert (fourfold.mean, fourfold.margin) == pytest.approx((single.mean, single.margin))
 
 
-def test_cross_validation_allows_for_shared_training_data():
-    found = interval(
-        [(ROWS + 100 * n, ones(0, 10 * (n + 1))) for n in range(3)], cross_validated=True
-    )
-    assert found.margin == pytest.approx(4.3027 * 0.1 * (1 / 3 + 1 / 2) ** 0.5, rel=1e-4)
-
-
-def test_folds_that_agree_by_chance_still_have_the_binomial_error():
+def test_folds_that_agree_have_the_binomial_error_widened_for_shared_training():
     found = interval([(ROWS + 100 * n, ones(0, 20)) for n in range(4)], cross_validated=True)
-    assert found.margin == pytest.approx(1.966 * (0.2 * 0.8 / 400) ** 0.5, rel=1e-3)
+    assert found.margin == pytest.approx(1.966 * (0.2 * 0.8 / 399 * 4 / 3) ** 0.5, rel=1e-3)
+
+
+def test_each_example_counts_once_in_folds_of_any_size():
+    runs = [(ROWS[:10], np.ones(10)), (ROWS[10:], np.zeros(90))]
+    assert interval(runs, cross_validated=True).mean == pytest.approx(0.1)
+
+
+@pytest.mark.parametrize(("gain", "luck", "least", "most"), [(0.2, 0, 0.8, 1), (0, 0.1, 0, 0.09)])
+def test_cross_validation_sees_a_gap_and_not_the_luck_of_runs(gain, luck, least, most):
+    random, called = np.random.default_rng(0), []
+    for _ in range(400):
+        rates = np.array([[0.3], [0.3 - gain]]) + random.normal(0, luck, (2, 5))
+        control, ours = 1.0 * (random.random((2, 5, 20)) < rates[..., None])
+        runs = list(zip(ROWS.reshape(5, 20), control - ours, strict=True))
+        called.append(interval(runs, cross_validated=True).verdict != "no clear difference")
+    assert least <= np.mean(called) <= most
 
 
 def test_a_rare_class_limits_what_could_have_been_seen():

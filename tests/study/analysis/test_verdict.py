@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from lit_pretrain.study.analysis import verdict
+from lit_pretrain.study.analysis.basis import basis
 from lit_pretrain.study.analysis.findings import Findings
 from lit_pretrain.study.analysis.results import Result
 from lit_pretrain.study.planning.graph import Graph
@@ -34,51 +35,55 @@ def findings(tiny_study):
     return make
 
 
+def sentences(findings):
+    return [sentence for _, sentence in verdict.headlines(findings)]
+
+
 def test_helped(findings):
-    assert verdict.headlines(findings(scratch=(0.3, 30), pretrained=(0.1, 10))) == [
-        "With 30 labels, pretraining helped. The best method with it, pretrained, had 10.00% test "
-        "error, and the best control, scratch, had 30.00%. "
+    assert sentences(findings(scratch=(0.3, 30), pretrained=(0.1, 10))) == [
+        "With 30 labels, unlabelled data helped. The best method with it, pretrained, had 10.00% "
+        "test error, and the best control, scratch, had 30.00%. "
         "The gain is +20.00 points (+12.06 to +27.94)."
     ]
 
 
 def test_hurt(findings):
-    [text] = verdict.headlines(findings(scratch=(0.1, 10), pretrained=(0.3, 30)))
-    assert "pretraining hurt." in text and "-20.00 points (-27.94 to -12.06)" in text
+    [text] = sentences(findings(scratch=(0.1, 10), pretrained=(0.3, 30)))
+    assert "unlabelled data hurt." in text and "-20.00 points (-27.94 to -12.06)" in text
 
 
 def test_no_clear_difference_names_the_smallest_visible_gain(findings):
-    [text] = verdict.headlines(findings(scratch=(0.1, 11), pretrained=(0.1, 10)))
-    assert "pretraining made no clear difference." in text
+    [text] = sentences(findings(scratch=(0.1, 11), pretrained=(0.1, 10)))
+    assert "unlabelled data made no clear difference." in text
     assert "A gain under 3.00 points could not have been seen." in text
 
 
 def test_one_fold_claims_nothing(findings):
     found = findings(folds=1, scratch=(0.9, 90), pretrained=(0.1, 10))
-    [text] = verdict.headlines(found)
+    [text] = sentences(found)
     assert "no clear difference" in text and "two folds or more" in text
     assert verdict.error_table(found)["30 labels"].tolist() == ["90.00", "10.00"]
-    assert "over 1 fold." in verdict.basis(found)
+    assert "over 1 fold." in basis(found)
 
 
 def test_the_headline_and_the_best_model_are_chosen_on_validation(findings):
     found = findings(a=(0.3, 40), b=(0.4, 5), pre_a=(0.2, 1), pre_b=(0.1, 50))
-    [headline] = found.headlines
+    [headline] = found.questions[0].comparisons
     assert (headline.arm.name, headline.control.name) == ("pre_b", "a")
     assert found.best_result().cell.method == "pre_b"
 
 
 def test_failed_runs_are_counted(findings):
     found = findings(folds=3, failed=[("pretrained", 1)], scratch=(0.3, 30), pretrained=(0.1, 10))
-    assert verdict.headlines(found)[0].endswith("Failed runs leave out 1 of 3 pairs.")
+    assert sentences(found)[0].endswith("Failed runs leave out 1 of 3 pairs.")
     assert verdict.error_table(found)["30 labels"]["pretrained"].endswith("(1 failed)")
-    assert "1 of the runs failed" in verdict.basis(found)
+    assert "1 of the runs failed" in basis(found)
 
 
 def test_without_a_control_there_is_no_verdict(findings):
     found = findings(pretrained=(0.1, 10))
-    assert verdict.headlines(found)[0].startswith("There is no verdict")
-    assert "45 labels went to validation" in verdict.basis(found)
+    assert sentences(found)[0].startswith("There is no verdict")
+    assert "45 labels went to validation" in basis(found)
 
 
 def test_failures_never_count_for_the_treatment(findings):
@@ -86,5 +91,5 @@ def test_failures_never_count_for_the_treatment(findings):
     found = findings(
         folds=3, failed=failed, a=(0.2, 20), b=(0.3, 30), pre_a=(0.1, 10), pre_b=(0.15, 15)
     )
-    [headline] = found.headlines
+    [headline] = found.questions[0].comparisons
     assert (headline.arm.name, headline.control.name) == ("pre_b", "a")

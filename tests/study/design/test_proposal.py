@@ -2,9 +2,7 @@
 
 import select
 import socket
-import sys
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -14,13 +12,8 @@ import yaml
 from huggingface_hub import constants
 from safetensors.torch import save_file
 
-from lit_pretrain.datamodules import DataModule, Dataset, Examples
-from lit_pretrain.errors import ConfigError
-from lit_pretrain.rivals import ImageNetProbe
-from lit_pretrain.runtime import hub
-from lit_pretrain.study.design import proposal
-
-QUICK = "--methods=[random-probe]"
+from lit_pretrain.layers.backbones import hub
+from lit_pretrain.study.design import backbone_methods
 
 
 @pytest.fixture(autouse=True)
@@ -51,12 +44,14 @@ def as_downloaded(name):
 
 @pytest.fixture
 def study(compare, monkeypatch):
-    monkeypatch.setattr(proposal, "FEWEST_UPDATES", 10)
+    monkeypatch.setattr(backbone_methods, "PROBED", "test_resnet.r160_in1k")
+    monkeypatch.setattr(backbone_methods, "HALF_SIZE", 16)
+    monkeypatch.setattr("lit_pretrain.rivals.shipped.TREES", 10)
     pixels = np.random.default_rng(0).integers(256, size=(30, 8, 8, 3), dtype=np.uint8)
 
     def run(*flags):
         np.savez("data.npz", x=pixels, y=np.arange(30) % 2)
-        run = compare("--data=data.npz", "--workers=1", "--folds=2", *flags)
+        run = compare("--data=data.npz", "--workers=1", "--folds=2", "--effort=quick", *flags)
         run.text = " ".join(run.out.split())
         run.methods = yaml.safe_load(Path("study/config.yaml").read_text())["methods"]
         return run
@@ -64,67 +59,28 @@ def study(compare, monkeypatch):
     return run
 
 
-def test_the_plan_alone_asks_the_hub_nothing(study, silent_hub):
-    assert "imagenet-probe" in study("--plan-only").methods and not silent_hub()
+def test_the_plan_alone_names_the_download_and_asks_the_hub_nothing(study, silent_hub):
+    run = study("--plan-only")
+    assert "To download: timm/test_resnet.r160_in1k" in run.text and "apache-2.0" in run.text
+    assert "backbone-probe" in run.methods and not silent_hub()
 
 
 def test_a_silent_hub_is_given_up_on_and_named(study, silent_hub):
-    run = study(QUICK)
-    assert run.status == 0 and silent_hub()
-    assert "logistic-regression" in run.methods and "imagenet-probe" not in run.methods
-    assert "Hugging Face can supply them" in run.text and "timm" not in run.text
+    run = study()
+    assert run.status == 0 and silent_hub() and "Use best/, which is extra-trees" in run.text
+    assert "The study couldn't try backbone-probe. Can't download" in run.text
+    assert "didn't answer in 1 seconds" in run.text
 
 
-def test_a_saved_plan_whose_hub_is_silent_says_so(study, compare):
-    study("--plan-only", "--methods=[random-probe, imagenet-probe]")
-    run = compare("--config=study/config.yaml", "--workers=1")
-    assert run.status == 1 and "Hugging Face didn't answer" in " ".join(run.out.split())
+def test_with_nothing_else_to_try_that_is_an_error(study):
+    assert "No method can start" in study("--methods=[backbone-probe]").err
 
 
-def test_a_probe_that_methods_leaves_out_is_not_blamed_on_timm(study, silent_hub):
-    as_downloaded(ImageNetProbe().backbone)
-    run = study(QUICK)
-    assert "Add imagenet-probe to --methods" in run.text and "timm" not in run.text
+def test_weights_that_are_here_need_no_hub(study, silent_hub):
+    as_downloaded(backbone_methods.PROBED)
+    run = study()
+    assert "With 15 labels, outside weights" in run.text and "download" not in run.text
     assert not silent_hub()
-
-
-def test_images_too_small_for_the_proposal_are_named_as_the_cause(study, silent_hub):
-    assert "working size of 8 pixels" in study(QUICK, "--image-size=6").text and not silent_hub()
-
-
-def test_without_timm_the_verdict_names_it(study, monkeypatch):
-    monkeypatch.setitem(sys.modules, "timm", None)
-    assert "needs the timm extra" in study(QUICK).text
-
-
-class Pixels(DataModule):
-    def __init__(self, channels):
-        super().__init__()
-        self.channels = channels
-
-    def load(self):
-        pixels = torch.randint(256, (6, self.channels, 8, 8), dtype=torch.uint8)
-        examples = Examples(pixels, torch.arange(6) % 2)
-        return Dataset(["a", "b"], examples, examples, examples)
-
-
-@pytest.mark.parametrize("channels", [1, 2, 3, 4, 13])
-def test_only_grey_or_colour_suits_a_backbone(channels):
-    data = Pixels(channels)
-    assert data.input_format.are_pixels
-    files = SimpleNamespace(dims=data.dims, input_format=data.input_format, dataset=data.dataset)
-    offered = "imagenet-probe" in proposal._rivals(files, may_download=False)
-    assert offered == ImageNetProbe.suits(data) == (channels in (1, 3))
-    if not offered:
-        with pytest.raises(ConfigError, match="1 or 3 channels"):
-            ImageNetProbe().features(data)
-
-
-def test_a_backbone_may_give_more_than_its_num_features(silent_hub):
-    saved, data = as_downloaded(name := "mobilenetv3_small_050.lamb_in1k"), Pixels(1)
-    features = ImageNetProbe(name).features(data)(data.split("val"))
-    assert features.shape[1] == saved.head_hidden_size != saved.num_features
-    assert torch.equal(hub.backbone(name).conv_stem.weight, saved.conv_stem.weight)
 
 
 @pytest.mark.parametrize(("gpus", "named"), [(0, "1 CPU core"), (1, "1 GPU"), (4, "1 GPU")])

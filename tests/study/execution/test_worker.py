@@ -164,8 +164,8 @@ def test_scrambled_test_labels_change_no_weight_and_no_choice(
     scrambled = run_graph(graph_of(tiny(), "--data.scramble_test=true"))
 
     def choices(findings):
-        arms = [(c.arm.name, c.control.name) for c in findings.headlines]
-        return arms, findings.best_result().stage.key, findings.best_arm(9).name
+        arms = [(c.arm.name, c.control.name) for c in findings.questions[0].comparisons]
+        return arms, findings.best_result().stage.key, findings.best_arm.name
 
     torch.testing.assert_close(scrambled.weights, tiny_study.weights, rtol=0, atol=0)
     assert choices(scrambled.findings) == choices(tiny_study.findings)

@@ -16,6 +16,8 @@ from lit_pretrain.datamodules.base import Dataset
 from lit_pretrain.runs.checkpoint import from_checkpoint
 from lit_pretrain.study import command
 from lit_pretrain.study.analysis import verdict
+from lit_pretrain.study.analysis.answer import answer
+from lit_pretrain.study.analysis.basis import basis
 from lit_pretrain.study.analysis.findings import Findings
 from lit_pretrain.study.analysis.results import Result
 from lit_pretrain.study.analysis.statistics import Interval
@@ -98,7 +100,8 @@ def test_the_verdict_comes_first_and_the_page_stands_alone(trained):
         "mistakes",
         "methods",
     ]
-    said = [*verdict.headlines(findings), *verdict.remarks(findings), verdict.basis(findings)]
+    headlines = [sentence for _, sentence in verdict.headlines(findings)]
+    said = [answer(findings), *headlines, *verdict.remarks(findings), basis(findings)]
     assert text(parts["verdict"]) == " ".join(said)
     assert not re.search(r"<script|<link|<i>|url\(|@import|https?:", page)
     sources = re.findall(r'src="(.*?)"', page)
@@ -130,7 +133,7 @@ def test_filters_are_those_after_pretraining_and_at_each_budget(trained):
 
 
 def test_mistakes_are_those_of_the_model_handed_back(trained):
-    findings, store, out = trained
+    findings, _, out = trained
     test = Sample().split("test")
     with torch.no_grad():
         scores = lit_pretrain.load(out / "best")(test.inputs()).tolist()
@@ -139,7 +142,7 @@ def test_mistakes_are_those_of_the_model_handed_back(trained):
         for position, (row, label) in enumerate(zip(scores, test.labels.tolist(), strict=True))
         if row[label] < max(row)
     ]
-    found = examples.mistakes(findings, store)
+    found = examples.mistakes(findings)
     assert (found.tested, found.wrong) == (1500, len(wrong))
     assert found.right_at_second_guess == sum(truth == second for _, truth, _, second in wrong)
     assert [(m.position, m.truth, m.guess, m.second_guess) for m in found.shown] == wrong[:60]
@@ -169,7 +172,7 @@ def test_only_the_linear_method(plan_study):
     parts = sections((out / command.REPORT).read_text(encoding="utf-8"))
     assert list(parts) == ["verdict", "errors", "classes", "mistakes", "methods"]
     assert "There is no verdict" in parts["verdict"]
-    assert "<img" in parts["errors"]
+    assert "<img" not in parts["errors"]
 
 
 def test_every_failed_run_is_listed_with_its_message(trained, transfer_graph, tmp_path):

@@ -1,0 +1,101 @@
+"""What a frozen network makes of examples. A backbone's features are kept on disk, by image."""
+
+import hashlib
+import math
+import sqlite3
+from collections import deque
+from contextlib import closing, nullcontext
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+import torch
+from filelock import Timeout
+from torch import Tensor
+
+from lit_pretrain.datamodules.cache import path_for
+from lit_pretrain.datamodules.examples import Examples, digest
+from lit_pretrain.errors import DataError
+from lit_pretrain.layers import Backbone, Network
+from lit_pretrain.layers.looking import looking
+from lit_pretrain.layers.precision import fast_precision, has_bfloat16
+from lit_pretrain.runs import pruning
+from lit_pretrain.runs.private import FILE_MODE, cache_folder
+from lit_pretrain.transforms.symmetries import View
+
+# Workers that need the same images take one shard each, so all work and none repeats another.
+SHARDS = 8
+# Few enough for a batch's maps to stay in a CPU's cache, and enough to pay for reading the weights.
+PIXELS_AT_ONCE = 4 * 224 * 224
+GPU_FACTOR = 16
+
+
+class Features:
+    """Gives (examples, features) on the CPU. Make a new one whenever the weights change."""
+
+    def __init__(self, network: Network) -> None:
+        self.network, self.device = network, next(network.parameters()).device
+        self._backbones = [own for own in network.layers.values() if isinstance(own, Backbone)]
+        below = [*network.preprocessing.state_dict().values(), *network.stack.state_dict().values()]
+        self._weights = digest(*below) if self._backbones else ""
+
+    def __call__(self, examples: Examples, view: View = lambda inputs: inputs) -> Tensor:
+        features = torch.empty(len(examples), math.prod(self.network.feature_shape))
+        if not self._backbones:
+            parts = [self._computed(view(inputs)) for inputs, _ in examples.batches()]
+            return torch.cat(parts) if parts else features
+        keys = [
+            hashlib.sha256(image.numpy()).digest()
+            for inputs, _ in examples.batches()
+            for image in view(inputs).cpu().contiguous()
+        ]
+        shards = np.array([key[0] % SHARDS for key in keys])
+        waiting = deque((int(shard), False) for shard in np.unique(shards))
+        while waiting:
+            shard, waits = waiting.popleft()
+            places, path = np.flatnonzero(shards == shard), self._path(shard)
+            try:
+                with pruning.lock_on(path).acquire(blocking=waits):
+                    own = examples[torch.from_numpy(places)]
+                    features[places] = self._of_shard(path, [keys[n] for n in places], own, view)
+            except Timeout:
+                waiting.append((shard, True))
+            except (OSError, sqlite3.Error) as error:
+                raise DataError(
+                    f"Can't keep features in {cache_folder()}: {error}. "
+                    "Set LIT_PRETRAIN_CACHE to another folder."
+                ) from None
+        return features
+
+    def _path(self, shard: int) -> Path:
+        network = self.network
+        parts = [
+            part.describe() for part in (*network.preprocessing_steps, *network.layers.values())
+        ]
+        arithmetic = has_bfloat16(self.device), version("timm")
+        return path_for((parts, network.input_shape, self._weights, arithmetic, shard), ".bin")
+
+    def _of_shard(self, path: Path, keys: list[bytes], examples: Examples, view: View) -> Tensor:
+        path.touch(FILE_MODE)
+        with closing(sqlite3.connect(path)) as store:
+            store.execute("CREATE TABLE IF NOT EXISTS features (image BLOB PRIMARY KEY, row BLOB)")
+
+            def stored(key: bytes) -> bytes:
+                found = store.execute("SELECT row FROM features WHERE image = ?", [key]).fetchone()
+                return found[0] if found else b""
+
+            missing = {key: place for place, key in enumerate(keys) if not stored(key)}
+            at_once = max(PIXELS_AT_ONCE // self._backbones[0].size ** 2, 1)
+            at_once *= 1 if self.device.type == "cpu" else GPU_FACTOR
+            batches = examples[torch.tensor([*missing.values()], dtype=torch.long)].batches(at_once)
+            rows = (row for inputs, _ in batches for row in self._computed(view(inputs)).numpy())
+            with store:
+                entries = zip(missing, (row.tobytes() for row in rows), strict=True)
+                store.executemany("INSERT INTO features VALUES (?, ?)", entries)
+            return torch.from_numpy(np.stack([np.frombuffer(stored(k), np.float32) for k in keys]))
+
+    def _computed(self, inputs: Tensor) -> Tensor:
+        with looking(self.network):
+            prepared = self.network.preprocess(inputs)
+            with fast_precision(self.device) if self._backbones else nullcontext():
+                return self.network.ascend(None, prepared).flatten(1).float().cpu()

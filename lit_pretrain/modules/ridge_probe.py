@@ -1,0 +1,161 @@
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+from torch.optim import SGD, Optimizer
+
+from lit_pretrain import metrics
+from lit_pretrain.datamodules import DataModule, Examples
+from lit_pretrain.datamodules.adapters import DataAdapter
+from lit_pretrain.datamodules.features import Features
+from lit_pretrain.errors import require
+from lit_pretrain.layers import Backbone, Network
+from lit_pretrain.layers.head import RegressionHead
+from lit_pretrain.modules import ridge
+from lit_pretrain.modules.linear_probe import LinearProbe
+from lit_pretrain.modules.probe_search import ProbeSearch, Scaling, Setting
+from lit_pretrain.noise import Noise
+
+# The choices are made on so many examples at most, since their cost grows as the cube.
+MOST_SEARCHED, SEARCHED_OF_A_CLASS = 300, 2
+CENTRE = 0.6
+
+
+class RidgeProbe(LinearProbe):
+    """Solves for a linear head on frozen features, and tunes itself without validation data.
+
+    It chooses the penalty and, on a `Backbone`, the depth, a centre crop, flips and turns, by the
+    squared error of each example when that example's group is left out. Those same answers set
+    the scale of its logits. A `FineTuner` that follows it keeps the crop, the flips and the turns.
+
+    Args:
+        flips: Whether mirrored images keep their label. By default, the data decides.
+        turns: Likewise for images turned by right angles.
+        crop: The share of each side to look at. By default the data decides between 1 and 0.6.
+    """
+
+    takes_replicas = False
+
+    def __init__(
+        self,
+        flips: bool | None = None,
+        turns: bool | None = None,
+        crop: float | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        require(crop is None or 0 < crop <= 1, f"crop must be above 0 and up to 1, not {crop}.")
+        require(self.scale_features, "A RidgeProbe always scales its features.")
+        self.flips, self.turns, self.crop = flips, turns, crop
+
+    def adapt(self, network: Network, adapter: DataAdapter, noise: Noise) -> None:
+        require(isinstance(adapter.data, DataModule), "A RidgeProbe needs one of our data modules.")
+        require(
+            _backbone_of(network) or not (self.flips or self.turns or self.crop),
+            "A RidgeProbe's flips, turns and crop need a Backbone as the first layer.",
+        )
+        super().adapt(network, adapter, noise)
+
+    def on_train_epoch_start(self) -> None:
+        self.begin_epoch("supervised")
+        self._solve()  # Not before now, since a callback may have just reinitialised a layer.
+
+    def new_optimizer(self) -> tuple[Optimizer, Any]:
+        """Lightning counts a run's length in an optimiser's steps, so one idle step is taken."""
+        return SGD(self.trained_part(self.network).parameters(), lr=0.0), None
+
+    def training_step(self, batch: Any, batch_idx: int) -> Tensor:
+        self.trainer.should_stop = True
+        self.network.untrained.clear()
+        head = self.trained_part(self.network)
+        return torch.stack([0 * parameter.sum() for parameter in head.parameters()]).sum()
+
+    def on_save_checkpoint(self, saved: dict[str, Any]) -> None:
+        super().on_save_checkpoint(saved)
+        saved["choices"] = self.choices
+
+    def on_load_checkpoint(self, saved: dict[str, Any]) -> None:
+        super().on_load_checkpoint(saved)
+        stored, self.choices = saved["network"], saved["choices"]
+        self.network.symmetries = list(stored["symmetries"])
+        if backbone := _backbone_of(self.network):
+            backbone.resize.crop_to(next(iter(stored["layers"].values()))["init_args"]["crop"])
+
+    @torch.no_grad()
+    def scores_of(self, network: Network, examples: Examples) -> Tensor:
+        features = Features(network)(examples).view(-1, *network.feature_shape)
+        scores: Tensor = self.trained_part(network)(features.to(next(network.parameters())))
+        return scores.cpu()
+
+    def _death(self, network: Network, adapter: DataAdapter) -> None:
+        """It changes no layer, and the check would compute a backbone's features again."""
+
+    @torch.no_grad()
+    def _solve(self) -> None:
+        network, data = self.network, self.adapters[0].data
+        train = data.split(self.training_split)
+        searched = train[: max(MOST_SEARCHED, SEARCHED_OF_A_CLASS * len(network.classes))]
+        search = ProbeSearch(Features(network), searched, self._problem(searched))
+        chosen = search.best(*self._candidates())
+        upright, changed = search.features(train), search.changed(chosen.symmetries)
+        scaling, whole = Scaling.of(upright, chosen.spans), self._problem(train)
+        places = torch.cat([torch.arange(len(view)) for view in (upright, *changed)])
+        weight, bias = ridge.solve(
+            torch.cat([scaling(view) for view in (upright, *changed)]),
+            whole.targets[places],
+            whole.weights[places],
+            chosen.trial.penalty,
+        )
+        sharpness = 1.0
+        if not network.regression:
+            answers, weights = chosen.trial.answers, search.problem.weights
+            sharpness = metrics.sharpness(answers, searched.labels, weights)
+        _install(network, scaling, sharpness * weight, sharpness * bias)
+        network.symmetries = [name for name, is_on in vars(chosen.symmetries).items() if is_on]
+        self.choices = _in_words(chosen)
+
+    def _candidates(self) -> tuple[list[float], list[bool], list[bool]]:
+        if (backbone := _backbone_of(self.network)) is None:
+            return [1.0], [False], [False]
+        own = backbone.resize.crop
+        crops = [self.crop] if self.crop else [own] if own < 1 else [1.0, CENTRE]
+        flips, turns = ([False, True] if on is None else [on] for on in (self.flips, self.turns))
+        return crops, flips, turns
+
+    def _problem(self, examples: Examples) -> ridge.Problem:
+        data, head, labels = self.adapters[0].data, self.network.head, examples.labels
+        weights = torch.ones(len(examples))
+        if isinstance(head, RegressionHead):
+            targets = (labels[:, None] - head.centre.cpu()) / head.spread.cpu()
+        else:
+            targets = F.one_hot(labels, data.num_classes).float()
+            if data.metric == "balanced_error":
+                weights = metrics.class_weights(labels, data.num_classes)[labels].float()
+        return ridge.Problem(targets, weights, data.units_of(examples))
+
+
+def _backbone_of(network: Network) -> Backbone | None:
+    bottom = next(iter(network.layers.values()), None)
+    return bottom if isinstance(bottom, Backbone) else None
+
+
+def _install(network: Network, scaling: Scaling, weight: Tensor, bias: Tensor) -> None:
+    """With features of about unit deviation, which is what fine-tuning's rates assume."""
+    head, step = network.head, network.feature_scaling
+    assert head is not None and step is not None
+    factor, columns = math.sqrt(len(scaling.columns)), scaling.columns
+    step.mean.view(-1)[columns] = scaling.mean.to(step.mean)
+    step.deviation.view(-1)[columns] = scaling.deviation.to(step.mean) / factor
+    head.weight.zero_()[:, columns] = weight.to(head.weight) / factor
+    head.bias.copy_(bias)
+
+
+def _in_words(chosen: Setting) -> list[str]:
+    return [
+        f"features from {chosen.depth}",
+        f"a penalty of {chosen.trial.penalty:g}",
+        *[f"the central {chosen.crop:.0%} of each side"] * (chosen.crop < 1),
+        *(name for name, is_on in vars(chosen.symmetries).items() if is_on),
+    ]

@@ -1,0 +1,85 @@
+"""What a study opens with: which model to use, the error to expect, and what guessing gives."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from lit_pretrain.datamodules import Files
+from lit_pretrain.study.analysis import estimate
+from lit_pretrain.study.analysis.findings import Findings
+from lit_pretrain.study.analysis.statistics import CONFIDENCE
+from lit_pretrain.wording import listed
+
+NAMES = {"error": "error", "balanced_error": "balanced error", "squared_error": "error (1 − R²)"}
+
+
+def answer(findings: Findings) -> str | None:
+    """None for a study that hands back no model."""
+    expected, arm = estimate.of_best(findings), findings.best_arm
+    if expected is None or arm is None:
+        return None
+    data = findings.design.data
+    refit = findings.refit and findings.data_of(findings.refit)
+    count = f"all {refit.label_count:,}" if refit else f"{arm.labels:,}"
+    opening = (
+        f"Use best/, which is {arm.name}, trained on {count} labels. On new examples like these, "
+        f"expect {expected.error:.1%} {NAMES[data.metric]} ({CONFIDENCE:.0%} interval: "
+        f"{expected.low:.1%} to {expected.high:.1%})."
+    )
+    return " ".join([opening, *_guessing(findings, expected)])
+
+
+def caveats(findings: Findings) -> list[str]:
+    """What the answer leaves out."""
+    return [*_untestable(findings), *_unstorable(findings)]
+
+
+def choices(findings: Findings) -> str | None:
+    """What the best model settled for itself."""
+    best = findings.refit or findings.best_result()
+    return (
+        f"For best/, the probe settled on {'; '.join(best.choices)}."
+        if best and best.choices
+        else None
+    )
+
+
+def _guessing(findings: Findings, expected: estimate.Estimate) -> Iterator[str]:
+    if (comparison := findings.against_baseline) is None:
+        return
+    data, baseline = findings.design.data, comparison.errors[1]
+    guess = "Always answering with the mean"
+    if not data.dataset.regression:
+        name = data.classes[int(data.dataset.pool.labels.bincount().argmax())]
+        guess = f"Always guessing the commonest class, {name},"
+    yield f"{guess} has {baseline:.1%}."
+    if expected.high >= baseline:
+        yield "The model isn't clearly better than that."
+
+
+def _untestable(findings: Findings) -> Iterator[str]:
+    data = findings.design.data
+    if not isinstance(data, Files) or data.dataset.regression or findings.standing is None:
+        return
+    tested: Counter[int] = Counter()
+    for result in findings.standing.finished:
+        tested.update(findings.data_of(result).split("test").labels.tolist())
+    if names := [name for label, name in enumerate(data.classes) if not tested[label]]:
+        why = (
+            "a test takes a second labelled example, which shares no group with the first"
+            if data.cross_validates
+            else "the test data has no such example"
+        )
+        yield (
+            f"The error on {listed(names)} can't be estimated, and is in no figure here: {why}. "
+            "The model is trained on every class."
+        )
+
+
+def _unstorable(findings: Findings) -> Iterator[str]:
+    winner = findings.selection.best(findings.arms_at(findings.budgets[-1]))
+    if winner and winner not in findings.storable:
+        rest = "best/ is the best that can" if findings.best_arm else "there is no best/"
+        yield (
+            f"{winner.name} won, with {winner.test_error.mean:.1%} test error, but can't be stored "
+            f"as tensors and plain data. So {rest}."
+        )

@@ -1,0 +1,104 @@
+"""The order of a study's work: downloads, the first folds, the rest, and the winner's refit."""
+
+from collections import defaultdict
+from collections.abc import Collection
+
+from lit_pretrain.errors import ConfigError, RunError
+from lit_pretrain.layers.backbones import hub
+from lit_pretrain.runs.files import read_json, write_json
+from lit_pretrain.study.analysis import results
+from lit_pretrain.study.analysis.findings import Findings
+from lit_pretrain.study.execution.scheduler import Scheduler
+from lit_pretrain.study.execution.store import Store
+from lit_pretrain.study.planning.graph import Cell, Graph, Stage
+
+LEFT_OUT = "left-out.json"
+
+
+def train(scheduler: Scheduler) -> Findings:
+    graph, store = scheduler.graph, scheduler.store
+    untried, dropped = _download(graph), list[str]()
+    if untried.keys() == set(graph.design.chosen_methods):
+        raise ConfigError(f"No method can start. {next(iter(untried.values()))}")
+    if first := graph.design.drop_after:
+        cells = [cell for cell in _cells(graph, untried, ()) if cell.fold < first]
+        scheduler.run(_ends(cells), "The first folds")
+        dropped = _hopeless(
+            Findings(graph, results.gather(graph, store, scheduler.failures, cells))
+        )
+    cells = _cells(graph, untried, dropped)
+    scheduler.run(_ends(cells), "The other folds" if first else "Training")
+    if untried or dropped:
+        write_json(store.folder / LEFT_OUT, {"untried": untried, "dropped": dropped})
+    else:
+        (store.folder / LEFT_OUT).unlink(missing_ok=True)
+    findings = Findings(graph, results.gather(graph, store, scheduler.failures, cells), untried)
+    if refit := _refit(findings):
+        scheduler.run(_ends([refit]), "Refitting the best")
+        [findings.refit] = results.gather(graph, store, scheduler.failures, [refit])
+    scheduler.tidy()
+    return findings
+
+
+def recall(graph: Graph, store: Store) -> Findings:
+    """Of a finished study. Raises `RunError` if a stage is missing."""
+    path = store.folder / LEFT_OUT
+    left_out = read_json(path) if path.exists() else {"untried": {}, "dropped": []}
+    cells = _cells(graph, left_out["untried"], left_out["dropped"])
+    found = results.gather(graph, store, {}, cells)
+    if graph.design.transitions is None and not all(result.scores for result in found):
+        raise RunError("Stages before format 3 kept no scores.")
+    findings = Findings(graph, found, left_out["untried"])
+    if refit := _refit(findings):
+        [findings.refit] = results.gather(graph, store, {}, [refit])
+    return findings
+
+
+def _download(graph: Graph) -> dict[str, str]:
+    """Once, for all workers. Returns why a method can't start, by its name."""
+    users = defaultdict(list)
+    for cell in graph.cells:
+        for stage in cell.candidates[cell.labels].lineage():
+            for model in stage.config.sources.downloads.values():
+                users[model].append(cell.method)
+    untried: dict[str, str] = {}
+    for model, methods in users.items():
+        try:
+            hub.weights_file(model)
+        except ConfigError as error:
+            untried |= dict.fromkeys(
+                methods, f"{error} Run it again with a network, to another --out."
+            )
+            print(f"Going on without {', '.join(dict.fromkeys(methods))}. {error}", flush=True)
+    return untried
+
+
+def _cells(graph: Graph, untried: Collection[str], dropped: Collection[str]) -> list[Cell]:
+    first = graph.design.drop_after or 0
+    return [
+        cell
+        for cell in graph.cells
+        if cell.method not in untried and (cell.method not in dropped or cell.fold < first)
+    ]
+
+
+def _ends(cells: list[Cell]) -> list[Stage]:
+    return [stage for cell in cells for stage in cell.candidates.values()]
+
+
+def _hopeless(findings: Findings) -> list[str]:
+    """Only against methods with the same ingredients, so that every verdict keeps both sides."""
+    design, alike = findings.design, defaultdict(list)
+    for arm in findings.arms:
+        if all(result.can_be_stored for result in arm.finished):
+            alike[arm.labels, arm.treated, arm.outside].append(arm)
+    behind = [arm for arms in alike.values() for arm in findings.selection.hopeless(arms)]
+    kept = {arm.method for arm in findings.arms if arm not in behind}
+    kept |= {name for pair in design.contrasts or () for name in pair}
+    kept |= {own.control.method for question in findings.questions for own in question.comparisons}
+    return [name for name in dict.fromkeys(arm.method for arm in behind) if name not in kept]
+
+
+def _refit(findings: Findings) -> Cell | None:
+    best = findings.best_result()
+    return findings.graph.add_refit(best.cell) if best and findings.selection.pools else None

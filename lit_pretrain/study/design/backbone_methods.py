@@ -1,0 +1,106 @@
+"""The networks and recipes of a proposed study that start from outside weights."""
+
+from dataclasses import dataclass
+
+from lit_pretrain.datamodules import Files
+from lit_pretrain.layers.backbones import hub
+from lit_pretrain.settings.parser import Config, config_of
+from lit_pretrain.study.design.own_networks import DISTORTIONS, may_be_turned
+from lit_pretrain.study.design.preferences import Preferences
+
+# Both are under Apache-2.0. docs/backbones.md gives the reasons.
+PROBED, TUNED = "vit_small_patch14_dinov2.lvd142m", "convnext_atto.d2_in1k"
+PROBED_DEPTHS = 4
+# Patches of 14 and of 16 pixels divide both. The second costs a quarter of the first.
+FULL_SIZE, HALF_SIZE = 224, 112
+MOST_LABELS_AT_FULL_SIZE, MOST_ENLARGEMENT = 1000, 4
+TUNING_BATCH = 16
+# A transformer's features are lost at the rate that suits a convolutional network.
+CONVOLUTIONAL_RATE, TRANSFORMER_RATE = 3e-4, 3e-5
+
+
+@dataclass(frozen=True)
+class Tuning:
+    size: int
+    steps: int
+    epochs: int
+
+
+USUAL_TUNING, THOROUGH_TUNING = Tuning(96, 200, 5), Tuning(128, 600, 15)
+
+
+class BackboneMethods:
+    def __init__(self, data: Files, preferences: Preferences) -> None:
+        self.data, self.preferences = data, preferences
+        self.probed, self.tuned = (preferences.backbone or name for name in (PROBED, TUNED))
+        self.tuning = THOROUGH_TUNING if preferences.effort == "thorough" else USUAL_TUNING
+        self.are_photos = data.input_format.values == "bytes" and data.dims[0] in (1, 3)
+
+    def methods(self) -> dict[str, Config]:
+        probe = {"probe": "ridge"}
+        return {
+            "backbone-probe": {"network": "probed-backbone", "stages": [probe]},
+            "backbone-finetune": {
+                "network": "tuned-backbone",
+                "stages": [probe, {"finetune": "backbone"}],
+            },
+        }
+
+    def networks(self) -> dict[str, Config]:
+        is_large = max(self.data.dims[1:]) * MOST_ENLARGEMENT >= FULL_SIZE
+        is_affordable = {
+            "quick": False,
+            "normal": len(self.data.dataset.pool) <= MOST_LABELS_AT_FULL_SIZE and self.are_photos,
+            "thorough": True,
+        }[self.preferences.effort]
+        size = FULL_SIZE if is_large and is_affordable else HALF_SIZE
+        return {
+            "probed-backbone": self._network(self.probed, size, PROBED_DEPTHS),
+            "tuned-backbone": self._network(self.tuned, self.tuning.size, 1),
+        }
+
+    def recipes(self) -> dict[str, Config]:
+        views = {name: getattr(self.preferences, name) for name in ("flips", "turns", "crop")}
+        rate = TRANSFORMER_RATE if _is_transformer(self.tuned) else CONVOLUTIONAL_RATE
+        tuner = config_of(
+            "FineTuner",
+            optimizer=config_of("AdamW", lr=rate, weight_decay=0.05),
+            schedule="one_cycle",
+            label_smoothing=0.1,
+            statistics="train",
+            augmentation=DISTORTIONS if may_be_turned(self.data) else None,
+        )
+        length = {"steps": self.tuning.steps, "epochs": self.tuning.epochs}
+        return {
+            "ridge": {"model": config_of("RidgeProbe", statistics="train", **views), "steps": 1},
+            "backbone": {"model": tuner, **length, "batch_size": TUNING_BATCH},
+        }
+
+    def _network(self, name: str, wanted: int, depths: int) -> Config:
+        size, file = _size_for(name, wanted), self.preferences.backbone_weights
+        layer = config_of(
+            "Backbone",
+            name=name,
+            weights=file and str(file.expanduser().absolute()),
+            size=size,
+            depths=depths,
+            normalise=self.are_photos,
+        )
+        steps = [] if self.are_photos else [config_of("Standardisation", per_channel=True)]
+        # Fine-tuning distorts every batch, so it is given no more pixels than a crop has use for.
+        if depths == 1 and min(self.data.dims[1:]) > (enough := size * 5 // 3):
+            steps.insert(0, config_of("Resize", size=enough))
+        return {"preprocessing": steps, "layers": {"backbone": {"layer": layer}}}
+
+
+def _is_transformer(name: str) -> bool:
+    """timm fixes the input's size for models that embed positions or attend within windows."""
+    return bool(hub.settings_of(name).fixed_input_size)
+
+
+def _size_for(name: str, wanted: int) -> int:
+    if not _is_transformer(name):
+        return wanted
+    if "_patch" in name and "window" not in name:
+        return max(wanted, HALF_SIZE)
+    return int(hub.settings_of(name).input_size[-1])
