@@ -54,6 +54,26 @@ study:
   methods:
     scratch: {stages: [finetune: plain]}
     pretrained: {stages: [pretrain: unlabelled, finetune: plain]}
+trees:
+  data: {class_path: Files, init_args: {path: table.csv}}
+  labels: [pool]
+  folds: 2
+  workers: 1
+  networks: {net: {layers: {}}}
+  recipes: {}
+  methods: {trees: {stages: [rival: GradientBoosting]}}
+backbone:
+  model:
+    class_path: RidgeProbe
+    init_args:
+      crop: 0.7
+      flips: true
+      layers:
+        net:
+          class_path: Backbone
+          init_args: {name: test_convnext, pretrained: false, size: 32, depths: 2}
+  data: *images
+  trainer: {max_steps: 1}
 """)
 
 
@@ -72,8 +92,10 @@ def main(folder):
     table.to_csv("table.csv", index_label="id")
     for name, config in RUNS.items():
         Path("given.yaml").write_text(yaml.safe_dump(config, sort_keys=False))
-        cli.main(["compare" if name == "study" else "fit", "--config=given.yaml", f"--out={name}"])
-        run = Path(name) / "best" if name == "study" else Path(name)
+        cli.main(
+            ["compare" if "methods" in config else "fit", "--config=given.yaml", f"--out={name}"]
+        )
+        run = Path(name) / "best" if "methods" in config else Path(name)
         data = config["data"]["init_args"]["path"]
         suffix = "csv" if lit_pretrain.load(run).classes else "npy"
         cli.main(["predict", str(run), f"--data={data}", f"--to={name}.{suffix}"])

@@ -17,6 +17,10 @@ ANSWERS = {
     "regression": ("table.csv", "regression.csv"),
     "study/best": ("table.csv", "study.csv"),
 }
+SINCE_FORMAT_3 = {
+    "trees/best": ("table.csv", "trees.csv"),
+    "backbone": ("images.npz", "backbone.csv"),
+}
 
 
 @pytest.fixture(params=range(1, FORMAT + 1))
@@ -24,9 +28,14 @@ def stored(request, command):
     shutil.copytree(Path(__file__).parent / f"format-{request.param}", ".", dirs_exist_ok=True)
 
 
-@pytest.mark.parametrize("run", ANSWERS)
+@pytest.mark.parametrize(
+    ("stored", "run"),
+    [(version, run) for version in range(1, FORMAT + 1) for run in ANSWERS]
+    + [(version, run) for version in range(3, FORMAT + 1) for run in SINCE_FORMAT_3],
+    indirect=["stored"],
+)
 def test_a_run_gives_the_same_predictions(stored, command, run):
-    data, answers = ANSWERS[run]
+    data, answers = (ANSWERS | SINCE_FORMAT_3)[run]
     assert command("predict", run, f"--data={data}", f"--to=now-{answers}").status == 0
     if answers.endswith(".npy"):
         np.testing.assert_allclose(np.load(f"now-{answers}"), np.load(answers), atol=1e-5)
@@ -48,4 +57,7 @@ def test_a_study_opens(stored):
     assert study.contrast("pretrained", "scratch").mean == pytest.approx(
         means["scratch"] - means["pretrained"]
     )
-    assert "With 40 labels" in study.verdict and study.best.classes == ["ok", "worn"]
+    assert f"With {study.results.labels[0]} labels" in study.verdict and study.best.classes == [
+        "ok",
+        "worn",
+    ]
