@@ -12,7 +12,8 @@ from sklearn.datasets import load_breast_cancer
 
 from lit_pretrain.study import command, read_study
 from lit_pretrain.study.analysis import results
-from lit_pretrain.study.analysis.findings import Arm, Comparison, Findings
+from lit_pretrain.study.analysis.arms import Arm, Comparison
+from lit_pretrain.study.analysis.findings import Findings
 from lit_pretrain.study.execution.scheduler import Scheduler
 from lit_pretrain.study.execution.store import Store
 from lit_pretrain.study.planning.graph import Graph
@@ -44,10 +45,14 @@ def arm(first: Graph, seed: int, store: Store) -> Arm:
 
 
 def main() -> None:
-    argparse.ArgumentParser(description=__doc__).parse_args()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--labels", type=int, default=100, help="Of the table's 569 rows.")
+    table = load_breast_cancer(as_frame=True).frame.sample(
+        parser.parse_args().labels, random_state=0
+    )
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        load_breast_cancer(as_frame=True).frame.to_csv(folder / "data.csv", index=False)
+        table.to_csv(folder / "data.csv", index=False)
         (folder / "study.yaml").write_text(yaml.safe_dump(CONFIG))
         flags = [
             f"--config={folder / 'study.yaml'}",

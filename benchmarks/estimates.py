@@ -1,0 +1,149 @@
+"""Whether the stated error is true, over many draws of labels. A stopped run goes on.
+
+Each draw is a quick study. The suite's test examples play no part in it.
+"""
+
+import argparse
+import contextlib
+import io
+import json
+import shutil
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from scipy import stats
+from sklearn.datasets import load_diabetes
+from sklearn.ensemble import ExtraTreesClassifier
+from sklearn.linear_model import LogisticRegression
+from suite_tasks import TASKS, Draw
+
+import lit_pretrain
+from lit_pretrain.datamodules import DataModule, Examples
+from lit_pretrain.datamodules.features import Features
+from lit_pretrain.layers import Network
+from lit_pretrain.rivals import LinearModel
+from lit_pretrain.runs.files import read_json
+from lit_pretrain.runs.prediction import read_inputs
+
+LABELS = {"steel": 60, "eurosat": 100, "pen-digits": 60, "uneven": 100, "quantity": 100, "gap": 100}
+HELD_OUT = {"steel": 360, "eurosat": 700}
+# Of the 16 columns of the pen digits. With so many, a linear model is 20 points behind the trees.
+COLUMNS = 8
+
+
+class FewColumns(LinearModel):
+    def candidates(self, data: DataModule) -> Iterator[Any]:
+        yield LogisticRegression(max_iter=300)
+
+    def features(self, data: DataModule) -> Any:
+        every = super().features(data)
+        return lambda examples: every(examples)[:, :COLUMNS]
+
+
+@cache
+def pools(task: str, data: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """What labels are drawn from, and what is held out. The latter has even classes."""
+    if task == "quantity":
+        return (
+            table := load_diabetes(as_frame=True).frame.rename(columns={"target": "label"})
+        ), table
+    rows = TASKS[{"uneven": "magic", "gap": "pen-digits"}.get(task, task)].parts(data)[0]
+    held = rows.groupby("label").head(HELD_OUT.get(task, 3000) // rows.label.nunique())
+    return rows.drop(held.index), held.sort_index()
+
+
+def drawn(task: str, data: Path, number: int) -> Draw:
+    pool, held = pools(task, data)
+    pool, count = pool.sample(frac=1, random_state=100 + number), LABELS[task]
+    if task == "quantity":
+        return Draw(pool[:count], pool[:0], pool[count:])
+    if task == "uneven":
+        common, rare = pool[pool.label == "g"], pool[pool.label == "h"]
+        return Draw(pd.concat([common[: count * 4 // 5], rare[: count // 5]]), pool[:0], held)
+    return Draw(pool.groupby("label").head(count // pool.label.nunique()), pool[:0], held)
+
+
+@torch.no_grad()
+def true_error(model: Network, test: Path, labels: pd.Series) -> float:
+    """As `predict` would find, but with a backbone's features from the cache."""
+    features = Features(model)(Examples(torch.cat(list(read_inputs(model, test)))))
+    scores = model.head(model.feature_scaling(features) if model.feature_scaling else features)
+    if model.regression:
+        return float(((scores[:, 0].numpy() - labels) ** 2).mean() / labels.var(ddof=0))
+    return float((np.array(model.classes)[scores.argmax(1)] != labels).mean())
+
+
+def quick_study(*data: Any, **options: Any) -> lit_pretrain.Study:
+    return lit_pretrain.compare(*data, effort="quick", workers=1, **options)
+
+
+def estimated(draw: Draw, folder: Path) -> dict[str, float]:
+    data, test = draw.lay_out(folder)
+    task = "classes" if draw.labelled.label.dtype != float else "regression"
+    study = quick_study(data, out=folder / "study", task=task)
+    stated = read_json(study.folder / "best/metrics.json")
+    error, low, high = (stated[f"test_error{end}"] for end in ("", "_low", "_high"))
+    true, count = true_error(study.best, test, draw.test.label), len(draw.labelled)
+    wilson = stats.binomtest(round(min(error, 1) * count), count).proportion_ci(method="wilson")
+    return {
+        "stated": 100 * error,
+        "true": 100 * true,
+        "stated less true": 100 * (error - true),
+        "covered": 100 * (low <= true <= high),
+        "width over Wilson's": (high - low) / (wilson.high - wilson.low),
+    }
+
+
+def gap(draw: Draw, folder: Path) -> dict[str, float]:
+    """Whether a study sees that extra trees beat a linear model with few columns."""
+    few = {"stages": [{"rival": f"{FewColumns.__module__}.FewColumns"}]}
+    both = {"methods.logistic-regression": few, "methods": ["extra-trees", "logistic-regression"]}
+    study = quick_study(draw.labelled, out=folder / "study", task="classes", **both)
+    known, held = (own.drop(columns="label") for own in (draw.labelled, draw.test))
+    known, held = ((own - known.mean()) / known.std() for own in (known, held))
+    errors = [
+        1
+        - model.fit(known.iloc[:, own], draw.labelled.label).score(
+            held.iloc[:, own], draw.test.label
+        )
+        for model, own in (
+            (ExtraTreesClassifier(300, random_state=0), slice(None)),
+            (LogisticRegression(max_iter=300), slice(COLUMNS)),
+        )
+    ]
+    is_called = study.contrast("extra-trees", "logistic-regression").verdict == "helped"
+    return {"true gap": 100 * (errors[1] - errors[0]), "called": 100 * is_called}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="The downloads: see suite_tasks.py.")
+    parser.add_argument("--out", type=Path, default=Path("runs/estimates"))
+    parser.add_argument("--tasks", nargs="+", choices=LABELS, default=list(LABELS))
+    parser.add_argument("--draws", type=int, default=15, help="Of each task.")
+    options, rows = parser.parse_args(), []
+    for task, number in ((task, n) for task in options.tasks for n in range(options.draws)):
+        folder = options.out / f"{task}-{number}"
+        if not (saved := folder.with_suffix(".json")).exists():
+            shutil.rmtree(folder, ignore_errors=True)
+            draw = drawn(task, options.data, number)
+            with (
+                contextlib.redirect_stdout(quiet := io.StringIO()),
+                contextlib.redirect_stderr(quiet),
+            ):
+                row = (gap if task == "gap" else estimated)(draw, folder)
+            saved.write_text(json.dumps({"task": task, **row}))
+            shutil.rmtree(folder)
+        rows.append(read_json(saved))
+    table = pd.DataFrame(rows)
+    means = table.groupby("task", sort=False).mean().assign(draws=options.draws)
+    print(means.round(2).to_string(na_rep=""))
+
+
+if __name__ == "__main__":
+    main()

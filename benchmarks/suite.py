@@ -1,0 +1,89 @@
+"""`compare --data` beside a user's own script, on the suite's tasks. A stopped run goes on."""
+
+import argparse
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import pandas as pd
+import psutil
+import suite_script
+from suite_tasks import TASKS, Draw
+
+from lit_pretrain.runs.files import read_json
+
+COMMAND = sys.executable, "-m", "lit_pretrain"
+STATED = {"stated": "", "low": "_low", "high": "_high"}
+
+
+def measured(arguments: list[str], folder: Path) -> tuple[float, float]:
+    """Seconds from an empty cache, and the most gigabytes that any one process had resident."""
+    environment = os.environ | {"LIT_PRETRAIN_CACHE": str(folder / "cache")}
+    with (folder / "output.txt").open("w") as log:
+        started, most = time.perf_counter(), 0
+        running = psutil.Popen(arguments, stdout=log, stderr=log, env=environment)
+        while running.poll() is None:
+            with suppress(psutil.Error):
+                family = running, *running.children(recursive=True)
+                most = max(most, *(process.memory_info().rss for process in family))
+            time.sleep(0.2)
+    if running.returncode:
+        sys.exit(f"compare failed: see {folder / 'output.txt'}")
+    return time.perf_counter() - started, most / 1e9
+
+
+def ours(draw: Draw, folder: Path, effort: str, scored: bool) -> dict[str, object]:
+    shutil.rmtree(folder, ignore_errors=True)
+    (data, test), study = draw.lay_out(folder), folder / "study"
+    flags = f"--data={data}", f"--effort={effort}", f"--out={study}"
+    seconds, gigabytes = measured([*COMMAND, "compare", *flags], folder)
+    shutil.rmtree(folder / "cache")
+    stated, summary = read_json(study / "best/metrics.json"), (study / "summary.txt").read_text()
+    row = {
+        "winner": re.findall(r"which is (\S+),", summary)[0],
+        "seconds": round(seconds),
+        "gigabytes": round(gigabytes, 2),
+        **{name: 100 * stated[f"test_error{end}"] for name, end in STATED.items()},
+    }
+    if scored:
+        answers = folder / "answers.csv"
+        predict = "predict", str(study / "best"), f"--data={test}", f"--to={answers}"
+        subprocess.run([*COMMAND, *predict], check=True, capture_output=True)
+        guesses = pd.read_csv(answers, dtype=str).prediction
+        row["ours"] = 100 * (guesses.to_numpy() != draw.test.label.to_numpy()).mean()
+    return row
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="The downloads: see suite_tasks.py.")
+    parser.add_argument("--out", type=Path, default=Path("runs/suite"))
+    parser.add_argument("--tasks", nargs="+", choices=TASKS, default=list(TASKS))
+    parser.add_argument("--draws", nargs="+", type=int, default=[0])
+    parser.add_argument("--effort", default="normal")
+    parser.add_argument("--scale", type=float, default=1, help="Times the task's examples.")
+    parser.add_argument("--time-only", action="store_true", help="Scores no model.")
+    options, rows = parser.parse_args(), []
+    for name, number in ((name, number) for number in options.draws for name in options.tasks):
+        folder = options.out / f"{name}-{number}-{options.effort}-{options.scale:g}"
+        if not (saved := folder / "row.json").exists():
+            draw = TASKS[name].scaled(options.scale).draw(options.data, number)
+            row = {"task": name, "draw": number, "labels": len(draw.labelled)}
+            row |= {"unlabelled": len(draw.unlabelled)}
+            row |= ours(draw, folder, options.effort, scored=not options.time_only)
+            if not options.time_only:
+                variant, error = min(suite_script.errors(draw).items(), key=lambda pair: pair[1])
+                row |= {"script": 100 * error, "its model": variant}
+            saved.write_text(json.dumps(row))
+        rows.append(read_json(saved))
+    print(pd.DataFrame(rows).round(2).to_string(index=False))
+
+
+if __name__ == "__main__":
+    main()
