@@ -47,10 +47,10 @@ def losses(metric: Metric, guessed: Tensor, labels: Tensor, among: Tensor | None
     return wrong if metric == "error" else wrong * class_weights(among, 0)[labels]
 
 
-def score(metric: Metric, guessed: Tensor, labels: Tensor, among: Tensor | None = None) -> float:
+def score(metric: Metric, guessed: Tensor, labels: Tensor) -> float:
     if not len(labels):
         return math.nan
-    return float(losses(metric, guessed, labels, among).sum()) / len(labels)
+    return float(losses(metric, guessed, labels).sum()) / len(labels)
 
 
 def sharpness(scores: Tensor, labels: Tensor, weights: Tensor) -> float:

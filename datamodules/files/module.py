@@ -212,7 +212,9 @@ class Files(DataModule):
         dealt = self._test_folds(dataset.pool)
         if (dealt < 0).mean() > MOST_UNTESTABLE:
             self._refuse_smallest_class(dataset, dataset.pool[_mask(dealt >= 0)])
-        held = dataset.pool[_mask(dealt == self.fold)]
+        is_cycled = not self.cross_validates and self.fold < self.folds  # Groups may be few.
+        turn = self.fold % (int(dealt.max()) + 1) if is_cycled else self.fold
+        held = dataset.pool[_mask(dealt == turn)]
         if self.fold < self.folds and not held:
             self._refuse(dataset.pool, "The data", self.folds)
         return held

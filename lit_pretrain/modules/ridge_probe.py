@@ -17,6 +17,7 @@ from lit_pretrain.modules import ridge
 from lit_pretrain.modules.linear_probe import LinearProbe
 from lit_pretrain.modules.probe_search import ProbeSearch, Scaling, Setting
 from lit_pretrain.noise import Noise
+from lit_pretrain.runtime import lightning_internals
 
 # The choices are made on so many examples at most, since their cost grows as the cube.
 MOST_SEARCHED, SEARCHED_OF_A_CLASS = 300, 2
@@ -57,6 +58,11 @@ class RidgeProbe(LinearProbe):
             "A RidgeProbe's flips, turns and crop need a Backbone as the first layer.",
         )
         super().adapt(network, adapter, noise)
+
+    def setup(self, stage: str) -> None:
+        super().setup(stage)
+        if stage == "fit":
+            lightning_internals.limit_epochs(self.trainer, 1)
 
     def on_train_epoch_start(self) -> None:
         self.begin_epoch("supervised")
@@ -102,16 +108,19 @@ class RidgeProbe(LinearProbe):
         upright, changed = search.features(train), search.changed(chosen.symmetries)
         scaling, whole = Scaling.of(upright, chosen.spans), self._problem(train)
         places = torch.cat([torch.arange(len(view)) for view in (upright, *changed)])
+        # An example without further views counts as much as one with them.
+        weights = whole.weights.clone()
+        weights[len(searched) :] *= 1 + len(changed)
         weight, bias = ridge.solve(
             torch.cat([scaling(view) for view in (upright, *changed)]),
             whole.targets[places],
-            whole.weights[places],
+            weights[places],
             chosen.trial.penalty,
         )
         sharpness = 1.0
         if not network.regression:
-            answers, weights = chosen.trial.answers, search.problem.weights
-            sharpness = metrics.sharpness(answers, searched.labels, weights)
+            answers = chosen.trial.answers
+            sharpness = metrics.sharpness(answers, searched.labels, search.problem.weights)
         _install(network, scaling, sharpness * weight, sharpness * bias)
         network.symmetries = [name for name, is_on in vars(chosen.symmetries).items() if is_on]
         self.choices = _in_words(chosen)
@@ -155,7 +164,8 @@ def _install(network: Network, scaling: Scaling, weight: Tensor, bias: Tensor) -
 def _in_words(chosen: Setting) -> list[str]:
     return [
         f"features from {chosen.depth}",
-        f"a penalty of {chosen.trial.penalty:g}",
+        f"a ridge penalty of {chosen.trial.penalty:g}",
         *[f"the central {chosen.crop:.0%} of each side"] * (chosen.crop < 1),
-        *(name for name, is_on in vars(chosen.symmetries).items() if is_on),
+        *["mirrored copies in training"] * chosen.symmetries.flips,
+        *["turned copies in training"] * chosen.symmetries.turns,
     ]

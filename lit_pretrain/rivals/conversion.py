@@ -8,9 +8,6 @@ import torch
 from numpy.typing import NDArray
 
 from lit_pretrain.layers import Forest, Network
-from lit_pretrain.layers.forest import LEAST_PROBABILITY
-
-__all__ = ["FOREST", "LEAST_PROBABILITY", "as_network"]
 
 FOREST = "forest"
 Array = NDArray[Any]

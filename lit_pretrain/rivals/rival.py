@@ -17,6 +17,7 @@ from lit_pretrain.datamodules import DataModule, Examples
 from lit_pretrain.datamodules.features import Features
 from lit_pretrain.datamodules.files import folds
 from lit_pretrain.layers import Layer, Network, Preprocessing, Resize, Standardisation
+from lit_pretrain.layers.forest import LEAST_PROBABILITY
 from lit_pretrain.modules.class_shares import class_offsets
 from lit_pretrain.noise import Noise
 from lit_pretrain.rivals import conversion
@@ -162,5 +163,5 @@ def _scores(estimator: Any, features: Tensor, data: DataModule) -> Tensor:
     if hasattr(estimator, "predict_proba"):
         probabilities = torch.tensor(estimator.predict_proba(features.numpy())).float()
         if probabilities.shape[1] == data.num_classes and probabilities.argmax(1).equal(guesses):
-            return (probabilities + conversion.LEAST_PROBABILITY).log()
-    return (F.one_hot(guesses.long(), data.num_classes) + conversion.LEAST_PROBABILITY).log()
+            return (probabilities + LEAST_PROBABILITY).log()
+    return (F.one_hot(guesses.long(), data.num_classes) + LEAST_PROBABILITY).log()

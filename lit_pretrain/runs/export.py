@@ -23,7 +23,10 @@ def export(network: Network, path: str | Path) -> None:
     """Write `.onnx`, `.pt2` or `.safetensors`, by the suffix, in single precision."""
     path, writers = Path(path), {".onnx": _onnx, ".pt2": _pt2, ".safetensors": _safetensors}
     require(path.suffix.lower() in writers, f"{path} must end in one of {', '.join(writers)}.")
-    write_bytes(path, writers[path.suffix.lower()](copy.deepcopy(network).cpu().float().eval()))
+    plain = copy.deepcopy(network).cpu().float().eval()
+    for parameter in plain.parameters():  # A backbone's lie channels last.
+        parameter.data = parameter.data.contiguous()
+    write_bytes(path, writers[path.suffix.lower()](plain))
 
 
 def metadata(network: Network) -> dict[str, Any]:

@@ -136,10 +136,10 @@ def run(graph: Graph, out: Path, save_seconds: float = SECONDS_BETWEEN_SAVES) ->
     errors = verdict.error_table(findings)
     for suffix, write in ((".md", typeset.markdown), (".tex", typeset.latex)):
         write_text(out / f"table{suffix}", write(errors, "Test error (%)"))
-    if findings.refit and findings.refit.failure:
+    if (refit := findings.refit) and (refit.failure or not refit.can_be_stored):
         raise TrainingError(
-            f"The folds' errors are in {out / folder.RESULTS}, but refitting "
-            f"{findings.refit.cell.method} on all labels failed. {findings.refit.failure}"
+            f"The folds' errors are in {out / folder.RESULTS}, but refitting {refit.cell.method} "
+            f"on all labels failed. {refit.failure or 'It has no form as tensors.'}"
         )
     write_report(findings, store, out / REPORT)
     single_task = graph.design.transitions is None

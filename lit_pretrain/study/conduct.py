@@ -101,4 +101,4 @@ def _hopeless(findings: Findings) -> list[str]:
 
 def _refit(findings: Findings) -> Cell | None:
     best = findings.best_result()
-    return findings.graph.add_refit(best.cell) if best and findings.selection.pools else None
+    return findings.graph.add_refit(best.cell) if best and findings.selection.joins_folds else None

@@ -126,6 +126,26 @@ def test_a_crop_and_symmetries_are_learned_kept_and_handed_on(layers, train, tmp
     assert used == [Symmetries(**dict.fromkeys(probe.network.symmetries, True))]
 
 
+def test_examples_beyond_those_searched_count_as_much_as_those_with_views(
+    layers, train, monkeypatch
+):
+    totals, solve = [], ridge.solve
+
+    def weighing(rows, targets, weights, penalty):
+        totals.append(weights @ targets)
+        return solve(rows, targets, weights, penalty)
+
+    class Uneven(Marks):
+        def load(self):
+            data = super().load()
+            return replace(data, pool=data.pool[torch.tensor([*range(0, 24, 2), 1, 3, 5])])
+
+    monkeypatch.setattr(ridge, "solve", weighing)
+    monkeypatch.setattr("lit_pretrain.modules.ridge_probe.MOST_SEARCHED", 6)
+    train(RidgeProbe(layers=layers, flips=True, turns=True, crop=1), Uneven("centre"))
+    assert_close(totals, [torch.tensor([4.0 * 12, 4.0 * 3])])
+
+
 def test_a_quantity_is_answered_in_its_own_units(train):
     class Line(DataModule):
         def load(self):

@@ -55,7 +55,8 @@ def test_a_study_opens(stored):
     study = lit_pretrain.Study("study")
     means = study.results.groupby("method").test_error.mean()
     assert study.contrast("pretrained", "scratch").mean == pytest.approx(
-        means["scratch"] - means["pretrained"]
+        means["scratch"] - means["pretrained"],
+        abs=0.005,  # Folds differ in size.
     )
     assert f"With {study.results.labels[0]} labels" in study.verdict and study.best.classes == [
         "ok",

@@ -37,7 +37,9 @@ def test_arrays_frames_and_datasets_give_the_same_study(compare):
 def test_a_test_set_and_text_labels(compare):
     names = np.array(["no", "yes"])[Y]
     study = compare(X[:40], list(names[:40]), test=(X[40:], names[40:]), out="study")
-    assert study.best.classes == ["no", "yes"] and "Test errors are on 20" in study.verdict
+    assert study.best.classes == ["no", "yes"] and "on the 20 test examples" in " ".join(
+        study.verdict.split()
+    )
     with pytest.raises(ConfigError, match="No method is named typo"):
         study.contrast("typo", "random-probe")
 

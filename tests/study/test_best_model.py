@@ -99,7 +99,20 @@ def test_a_class_with_one_label_is_learned_but_not_estimated(study):
     assert (
         "The error on far can't be estimated" in run.verdict and "Each of 40 labels" in run.verdict
     )
+    assert "Beware" not in run.verdict
     assert list(run.study.predict(lone).prediction) == ["far"]
+
+
+def test_an_estimate_from_a_small_budget_says_so(study):
+    verdict = study(rings(100), "--methods=[extra-trees]", "--labels=[10]", "--folds=2").verdict
+    assert "all 100 labels" in verdict and "That was measured with 10 labels" in verdict
+
+
+def test_with_test_data_a_few_groups_take_turns(study):
+    rings(20, 1).assign(site=9).to_csv("test.csv", index=False)
+    flags = "--methods=[extra-trees]", "--test=test.csv", "--group=site"
+    run = study(rings(60).assign(site=np.arange(60) % 4), *flags)
+    assert list(run.study.results.labels) == [45] * 5 and "under ± 300.00" in run.verdict
 
 
 def test_a_users_rival_that_cannot_be_stored_is_named_and_passed_over(study):
@@ -155,7 +168,7 @@ def test_a_backbone_from_a_file_is_probed_tuned_and_judged(command, tiny_weights
     monkeypatch.setattr(own_networks, "FEWEST_UPDATES", 2)
     monkeypatch.setattr("lit_pretrain.study.design.backbone_methods._size_for", lambda *_: 32)
     labels = np.arange(24) % 2
-    pixels = np.random.default_rng(0).integers(100, size=(24, 60, 60, 3), dtype=np.uint8)
+    pixels = np.random.default_rng(0).integers(100, size=(24, 60, 80, 3), dtype=np.uint8)
     pixels[np.arange(24), :, :, labels] += 150
     study = lit_pretrain.compare(
         pixels, labels, backbone="test_resnet", backbone_weights=tiny_weights("test_resnet"),
@@ -164,7 +177,9 @@ def test_a_backbone_from_a_file_is_probed_tuned_and_judged(command, tiny_weights
         **{"recipes.backbone.steps": 2, "recipes.backbone.epochs": 1, "recipes.strong.epochs": 1},
     )  # fmt: skip
     assert "With 12 labels, outside weights" in study.verdict and not study.results.failure.any()
-    assert study.best.input_shape == (3, 60, 60) and "turns" in study.best.symmetries
+    assert study.best.input_shape == (3, 60, 80) and "turns" in study.best.symmetries
+    tuned = yaml.safe_load(Path("study/config.yaml").read_text())["networks"]["tuned-backbone"]
+    assert tuned["preprocessing"][0]["init_args"]["size"] == [53, 71]
     assert study.best.layers["backbone"].resize.crop == 0.8
     assert list(study.predict(pixels).prediction) == list(labels)
     assert command("fit", "--config=study/best/config.yaml", "--out=again").status == 0

@@ -16,7 +16,7 @@ from lit_pretrain.layers.precision import fast_precision
 from lit_pretrain.layers.preprocessing.resize import LARGEST_SIDE, Resize
 from lit_pretrain.noise import Noise
 
-USUAL_SIZE = 224
+USUAL_SIZE, MOST_DEPTHS = 224, 64
 
 
 class Backbone(ModuleLayer):
@@ -62,7 +62,7 @@ class Backbone(ModuleLayer):
         self._expects = expects = hub.settings_of(name)
         self.size = size or min(expects.input_size[-1], USUAL_SIZE)
         require(1 <= self.size <= LARGEST_SIDE, f"size must be from 1 to {LARGEST_SIDE:,}.")
-        require(depths >= 1, f"depths must be 1 or more, not {depths}.")
+        require(1 <= depths <= MOST_DEPTHS, f"depths must be from 1 to {MOST_DEPTHS}.")
         self.name, self.depths, self.normalise = name, depths, normalise
         self.resize = Resize(self.size, crop)
         self.outside_weights = (weights or name) if pretrained else None
@@ -140,16 +140,14 @@ class Backbone(ModuleLayer):
         count = len(getattr(self.module, "feature_info", ())) if can_look_inside else 0
         steps = range(1, self.depths + 1) if count and self.depths > 1 else ()
         self._taps = sorted({max(round(count * step / self.depths), 1) - 1 for step in steps})
+        example = torch.zeros(1, *self._seen_shape)
         with looking(self):
-            widths = [f.shape[1] for f in self._features_by_depth(self._example())]
+            widths = [f.shape[1] for f in self._features_by_depth(example)]
         names = [f"depth {tap + 1} of {count}" for tap in self._taps] or ["the top"]
         ends = torch.tensor(widths).cumsum(0).tolist()
         spans = zip(names, widths, ends, strict=True)
         self.depth_spans = {name: slice(end - width, end) for name, width, end in spans}
         return (ends[-1],), self.path_of("stem")
-
-    def _example(self) -> Tensor:
-        return torch.zeros(1, *self._seen_shape)
 
     def _features_by_depth(self, images: Tensor) -> list[Tensor]:
         """The mean over positions and, in a transformer, the class token too."""

@@ -18,11 +18,10 @@ def create(name: str, shape: Shape, file: str | None = None) -> Any:
     """With a file's weights, which timm adapts to other channels and sizes, or random ones."""
     import timm
 
-    source = {"file": file, "custom_load": False} if file else {}
-    overlay = {"input_size": (hub.settings_of(name).input_size[0], *shape[1:]), **source}
-    model = timm.create_model(
-        name, bool(file), pretrained_cfg_overlay=overlay, num_classes=0, in_chans=shape[0]
-    )
+    source = {"file": file, "custom_load": False} if file else None
+    size = {"img_size": shape[-1]} if hub.settings_of(name).fixed_input_size else {}
+    settings: dict[str, Any] = {"num_classes": 0, "in_chans": shape[0], **size}
+    model = timm.create_model(name, bool(file), pretrained_cfg_overlay=source, **settings)
     return model.to(memory_format=torch.channels_last)
 
 

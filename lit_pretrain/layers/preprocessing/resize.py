@@ -1,6 +1,5 @@
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from lit_pretrain.errors import require
 from lit_pretrain.layers.part import Shape, format_shape
@@ -48,10 +47,19 @@ class Resize(Preprocessing):
         for matrix in (self.rows, self.columns):
             new, old = matrix.shape
             margin = min(round(old * (1 - share) / 2), (old - 1) // 2)
-            kept = torch.eye(old)[None, None, margin : old - margin]
-            matrix.copy_(F.interpolate(kept, (new, old), mode="bicubic", antialias=True)[0, 0])
+            matrix.zero_()[:, margin : old - margin] = _bicubic(old - 2 * margin, new)
 
     def forward(self, inputs: Tensor) -> Tensor:
         if self.crop == 1 and tuple(inputs.shape[-2:]) == self.size:
             return inputs
         return self.rows.to(inputs.dtype) @ inputs @ self.columns.to(inputs.dtype).T
+
+
+def _bicubic(old: int, new: int) -> Tensor:
+    """(new, old): Keys's kernel, as wide as a new pixel where that is wider than an old one."""
+    step = old / new
+    centres = step * (torch.arange(new, dtype=torch.float64) + 0.5)
+    gaps = (torch.arange(old) + 0.5 - centres[:, None]).abs() / max(step, 1)
+    near, far = (1.5 * gaps - 2.5) * gaps**2 + 1, -0.5 * (gaps - 1) * (gaps - 2) ** 2
+    weights = near.where(gaps < 1, far).where(gaps < 2, 0)
+    return weights / weights.sum(1, keepdim=True)

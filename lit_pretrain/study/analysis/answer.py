@@ -25,7 +25,7 @@ def answer(findings: Findings) -> str | None:
         f"expect {expected.error:.1%} {NAMES[data.metric]} ({CONFIDENCE:.0%} interval: "
         f"{expected.low:.1%} to {expected.high:.1%})."
     )
-    return " ".join([opening, *_guessing(findings, expected)])
+    return " ".join([opening, *_fewer_labels(findings), *_guessing(findings, expected)])
 
 
 def caveats(findings: Findings) -> list[str]:
@@ -36,11 +36,17 @@ def caveats(findings: Findings) -> list[str]:
 def choices(findings: Findings) -> str | None:
     """What the best model settled for itself."""
     best = findings.refit or findings.best_result()
-    return (
-        f"For best/, the probe settled on {'; '.join(best.choices)}."
-        if best and best.choices
-        else None
-    )
+    return f"best/ uses {'; '.join(best.choices)}." if best and best.choices else None
+
+
+def _fewer_labels(findings: Findings) -> Iterator[str]:
+    """The estimate allows for one fold's worth of further labels, and for no more."""
+    budget = findings.budgets[-1]
+    if findings.cross_validated and budget < findings.design.mean_labels("pool"):
+        yield (
+            f"That was measured with {budget:,} labels, so best/ may well be far better. For its "
+            "own error, add pool to --labels."
+        )
 
 
 def _guessing(findings: Findings, expected: estimate.Estimate) -> Iterator[str]:
@@ -77,7 +83,7 @@ def _untestable(findings: Findings) -> Iterator[str]:
 
 def _unstorable(findings: Findings) -> Iterator[str]:
     winner = findings.selection.best(findings.arms_at(findings.budgets[-1]))
-    if winner and winner not in findings.storable:
+    if winner and not all(result.can_be_stored for result in winner.finished):
         rest = "best/ is the best that can" if findings.best_arm else "there is no best/"
         yield (
             f"{winner.name} won, with {winner.test_error.mean:.1%} test error, but can't be stored "

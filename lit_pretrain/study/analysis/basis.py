@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from lit_pretrain import metrics
 from lit_pretrain.study.analysis.findings import Findings
 from lit_pretrain.study.analysis.statistics import CONFIDENCE
@@ -23,6 +25,7 @@ def _grounds(findings: Findings) -> Iterator[str]:
     )
     if findings.data_summary:
         yield _units(findings)
+        yield from _floor(findings)
     if dropped := list(dict.fromkeys(arm.method for arm in findings.arms if arm.dropped)):
         yield (
             f"Dropped after {design.drop_after} folds, as clearly behind another method with the "
@@ -59,11 +62,17 @@ def _repeats(findings: Findings) -> str:
     folds = f"{fewest} to {most} folds" if fewest < most else counted(most, "fold")
     tasks = len({cell.task for cell in findings.graph.cells})
     about, runs = ("about ", f" of {tasks} transitions") if tasks > 1 else ("", "")
-    refit = " best/ was then trained on all labels, and tested once." if findings.refit else ""
+    if findings.refit:
+        return (
+            f"Each fold trains on about {sizes['train']:,} labels, and validates on about "
+            f"{sizes['val']:,} others. Validation alone chooses the best methods. The table and "
+            f"the verdicts average {folds} on the {sizes['test']:,} test examples. best/ was then "
+            "trained on all labels and tested once, so its error may differ from theirs."
+        )
     return (
         f"Besides the training labels, {about}{sizes['val']:,} labels went to validation, which "
         f"alone decides stopping and the best methods. Test errors are on {about}{sizes['test']:,} "
-        f"examples, averaged over {folds}{runs}.{refit}"
+        f"examples, averaged over {folds}{runs}."
     )
 
 
@@ -77,3 +86,17 @@ def _units(findings: Findings) -> str:
         "The splits and intervals assume independent examples, apart from copies. If several come "
         "from one part, patient or session, the errors are too low: name that with --group."
     )
+
+
+def _floor(findings: Findings) -> Iterator[str]:
+    """The rule of three, where it rather than the errors decides the table's intervals."""
+    if not (arms := [arm for arm in findings.arms if arm.finished and not arm.dropped]):
+        return
+    units = np.concatenate([r.units for r in arms[0].finished if r.units is not None])
+    count = min(len(np.unique(units)), findings.fewest_units)
+    if min(arm.test_error.margin for arm in arms) <= 3 / count:
+        yield (
+            f"What {count:,.0f} independent tests don't show may still be true of 3 in every "
+            f"{count:,.0f}, so no interval in the table or the verdicts is under ± "
+            f"{300 / count:.2f}."
+        )

@@ -15,7 +15,7 @@ def best_scores(findings: Findings) -> dict[str, float]:
     """The estimate, and then the usual metrics and the recipe's own."""
     arm, standing, expected = findings.best_arm, findings.standing, estimate.of_best(findings)
     assert arm and standing and expected
-    validated = arm.finished if findings.selection.pools else standing.finished
+    validated = arm.finished if findings.selection.joins_folds else standing.finished
     val_error = sum(result.val_error for result in validated) / len(validated)
     return {
         # Without validation data, it is the error on the held-out examples that chose the method.

@@ -36,7 +36,7 @@ def of_best(findings: Findings) -> Estimate | None:
         found,
         train_error=fmean(result.train_error for result in results),
         guessing=findings.against_baseline.errors[1],
-        folds=len(results),
+        folds=findings.design.folds_at("pool"),
     )
     losses = losses * (1 - gain / found.error)
     return estimate(metric, losses, labels, units, shared_training(len(results)))

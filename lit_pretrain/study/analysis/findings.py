@@ -80,9 +80,11 @@ class Findings:
 
     @cached_property
     def storable(self) -> list[Arm]:
-        """Those that could become `best/`."""
+        """Those that could become `best/`. A refit must not fail, so nor must its folds."""
         largest = self.arms_at(self.budgets[-1])
-        return [arm for arm in largest if all(result.can_be_stored for result in arm.finished)]
+        able = [arm for arm in largest if all(result.can_be_stored for result in arm.finished)]
+        sound = [arm for arm in able if not (arm.failed or arm.dropped)]
+        return sound if sound and self.selection.joins_folds else able
 
     @cached_property
     def best_arm(self) -> Arm | None:
@@ -92,7 +94,7 @@ class Findings:
     def best_result(self) -> Result | None:
         """Its fold that validates best, or where all folds are judged together, its first."""
         finished = self.best_arm.finished if self.best_arm else []
-        eligible = finished[:1] if self.selection.pools else finished
+        eligible = finished[:1] if self.selection.joins_folds else finished
         return min(eligible, key=lambda result: result.val_error, default=None)
 
     @cached_property

@@ -21,12 +21,12 @@ class Selection:
 
     def __init__(self, graph: Graph) -> None:
         self.bank, data = graph.bank, graph.design.data
-        self.pools = isinstance(data, Files) and graph.design.transitions is None
-        self.split: Split = "test" if self.pools and data.cross_validates else "val"
+        self.joins_folds = isinstance(data, Files) and graph.design.transitions is None
+        self.split: Split = "test" if self.joins_folds and data.cross_validates else "val"
 
     def best(self, arms: list[Arm]) -> Arm | None:
         """With its own results."""
-        if len(arms := _eligible(arms)) < 2 or not self.pools:
+        if len(arms := _eligible(arms)) < 2 or not self.joins_folds:
             return min(arms, key=lambda arm: arm.val_error, default=None)
         runs = _shared_runs(arms)
         return arms[int(self._costs(arms, runs)[0].sum(1).argmin())] if runs else arms[0]
@@ -54,7 +54,7 @@ class Selection:
 
         def is_behind(own: Values) -> bool:
             gaps = np.split(own - costs[costs.sum(1).argmin()], ends)
-            gap = interval(list(zip(np.split(units, ends), gaps, strict=True)), self.pools)
+            gap = interval(list(zip(np.split(units, ends), gaps, strict=True)), self.joins_folds)
             return gap.mean > HOPELESS_MARGINS * gap.margin
 
         return [arm for arm, own in zip(arms, costs, strict=True) if is_behind(own)]
@@ -75,9 +75,12 @@ class Selection:
 
 
 def _eligible(arms: list[Arm]) -> list[Arm]:
-    """A treatment can't win on the folds that it survived, and a control isn't passed over."""
+    """A treatment can't win on the folds that it survived, and a control can, if they are most."""
     usable = [arm for arm in arms if arm.finished]
-    faults = [(arm.dropped, 0 if arm.is_control else arm.failed) for arm in usable]
+    faults = [
+        (arm.dropped, 0 if arm.is_control and arm.failed < len(arm.finished) else arm.failed)
+        for arm in usable
+    ]
     return [arm for arm, own in zip(usable, faults, strict=True) if own == min(faults)]
 
 

@@ -86,10 +86,10 @@ def _unanswered(findings: Findings) -> Iterator[str]:
             "than any of these methods."
         )
     if findings.subject not in answered:
-        hint = " The default study has both, unless --effort is quick." if summary else ""
+        hint = " The default study has both, and --effort quick has neither." if summary else ""
         yield (
-            f"There is no verdict on {findings.subject}: it needs a finished method with it, and "
-            f"a like network without.{hint}"
+            f"There is no verdict on {findings.subject}. That takes a finished network with it, "
+            f"and one without.{hint}"
         )
 
 

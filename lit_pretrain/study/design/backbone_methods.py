@@ -1,9 +1,11 @@
 """The networks and recipes of a proposed study that start from outside weights."""
 
+import math
 from dataclasses import dataclass
 
 from lit_pretrain.datamodules import Files
-from lit_pretrain.layers.backbones import hub
+from lit_pretrain.layers.backbones import hub, models
+from lit_pretrain.modules.ridge_probe import CENTRE
 from lit_pretrain.settings.parser import Config, config_of
 from lit_pretrain.study.design.own_networks import DISTORTIONS, may_be_turned
 from lit_pretrain.study.design.preferences import Preferences
@@ -14,6 +16,8 @@ PROBED_DEPTHS = 4
 # Patches of 14 and of 16 pixels divide both. The second costs a quarter of the first.
 FULL_SIZE, HALF_SIZE = 224, 112
 MOST_LABELS_AT_FULL_SIZE, MOST_ENLARGEMENT = 1000, 4
+# Most convolutional networks halve their maps five times.
+STRIDE = 32
 TUNING_BATCH = 16
 # A transformer's features are lost at the rate that suits a convolutional network.
 CONVOLUTIONAL_RATE, TRANSFORMER_RATE = 3e-4, 3e-5
@@ -61,7 +65,8 @@ class BackboneMethods:
 
     def recipes(self) -> dict[str, Config]:
         views = {name: getattr(self.preferences, name) for name in ("flips", "turns", "crop")}
-        rate = TRANSFORMER_RATE if _is_transformer(self.tuned) else CONVOLUTIONAL_RATE
+        size = _size_for(self.tuned, self.tuning.size)
+        rate = TRANSFORMER_RATE if _attends(self.tuned, size) else CONVOLUTIONAL_RATE
         tuner = config_of(
             "FineTuner",
             optimizer=config_of("AdamW", lr=rate, weight_decay=0.05),
@@ -88,19 +93,21 @@ class BackboneMethods:
         )
         steps = [] if self.are_photos else [config_of("Standardisation", per_channel=True)]
         # Fine-tuning distorts every batch, so it is given no more pixels than a crop has use for.
-        if depths == 1 and min(self.data.dims[1:]) > (enough := size * 5 // 3):
+        if depths == 1 and (excess := min(self.data.dims[1:]) * CENTRE / size) > 1:
+            enough = [round(side / excess) for side in self.data.dims[1:]]
             steps.insert(0, config_of("Resize", size=enough))
         return {"preprocessing": steps, "layers": {"backbone": {"layer": layer}}}
 
 
-def _is_transformer(name: str) -> bool:
-    """timm fixes the input's size for models that embed positions or attend within windows."""
-    return bool(hub.settings_of(name).fixed_input_size)
+def _attends(name: str, size: int) -> bool:
+    parts = models.blank(name, (3, size, size)).modules()
+    return any("attention" in type(part).__name__.lower() for part in parts)
 
 
 def _size_for(name: str, wanted: int) -> int:
-    if not _is_transformer(name):
-        return wanted
-    if "_patch" in name and "window" not in name:
-        return max(wanted, HALF_SIZE)
-    return int(hub.settings_of(name).input_size[-1])
+    """The nearest that the model takes."""
+    expects = hub.settings_of(name)
+    if not expects.fixed_input_size:
+        return STRIDE * math.ceil(wanted / STRIDE)
+    is_plain_transformer = "_patch" in name and "window" not in name
+    return max(wanted, HALF_SIZE) if is_plain_transformer else int(expects.input_size[-1])

@@ -198,7 +198,7 @@ class Design:
     @cached_property
     def budgets(self) -> dict[int, StudyBudget]:
         """By the number of labels that a fold trains on, from the smallest up."""
-        counted = {n if isinstance(n, int) else self._mean_labels(n): n for n in self.labels}
+        counted = {n if isinstance(n, int) else self.mean_labels(n): n for n in self.labels}
         return dict(sorted(counted.items()))
 
     @property
@@ -213,7 +213,8 @@ class Design:
             for recipe in recipes
         )
 
-    def _mean_labels(self, budget: Literal["all", "pool"]) -> int:
+    def mean_labels(self, budget: Literal["all", "pool"]) -> int:
+        """How many a fold trains on, at that budget."""
         folds = [self.data.variant(fold=fold) for fold in range(self.folds_at(budget))]
         return round(fmean(f.label_count if budget == "all" else len(f.parts.pool) for f in folds))
 

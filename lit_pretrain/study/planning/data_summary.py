@@ -73,7 +73,8 @@ class DataSummary:
                 "is needed, the result is too good: leave it out with --ignore."
             )
         if not ties.grouped_by and not self.dataset.regression:
-            shares = pd.Series(ties.are_tight).groupby(self.survey.labelled.labels.numpy()).mean()
+            by_class = pd.Series(ties.are_tight).groupby(self.survey.labelled.labels.numpy())
+            shares = by_class.mean()[by_class.size() > 1]
             if tight := [self.dataset.classes[label] for label in shares.index[shares > 0.5]]:
                 found.append(
                     f"Within {listed(tight)}, all examples are nearly alike. If they show one and "
@@ -139,7 +140,7 @@ class DataSummary:
         counts = [
             (repeated, "labelled examples are copies or near-copies of others, and stay with them"),
             (others, "unlabelled ones copy a labelled one, and are held out when it is"),
-            (dropped, "labelled ones are left out, as relatives or copies of a held-out one"),
+            (dropped, "labelled ones are left out, as copies or in the group of a held-out one"),
             (ties.common_rows, "rows are common enough to be equal by chance, and aren't copies"),
             (ties.ungrouped, "examples belong to no group"),
             (untested, "validation or test examples have no label, and are left out"),

@@ -208,6 +208,8 @@ class Graph:
         data, examples = self._hash_data(task, draw, stage_config.splits_used)
         stage_config = stage_config.for_examples(examples)
         start = parent and parent.key
+        if stage_config.is_rival and not self.design.data.inner_validation:
+            data += "tuned on its training folds"
         key = identity.hash_of([stage_config.key, data, start, from_last, refits, self.code])
         if key not in self.stages:
             self.stages[key] = Stage(

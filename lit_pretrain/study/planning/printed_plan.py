@@ -8,7 +8,7 @@ import torch
 
 from lit_pretrain import metrics
 from lit_pretrain.datamodules import Files
-from lit_pretrain.layers import Backbone, Network
+from lit_pretrain.layers import Backbone, Layer, Network
 from lit_pretrain.layers.backbones import hub
 from lit_pretrain.layers.looking import looking
 from lit_pretrain.layers.part import format_shape
@@ -37,7 +37,7 @@ class PrintedPlan:
         how = "cross-validation" if data.cross_validates else "training"
         facts = data_summary.facts | {
             "Metric": f"The error is {metrics.MEANINGS[data.metric]}.",
-            "Network": self._network(),
+            **self._networks(),
             **self._backbones(),
             "Methods": f"{', '.join(design.chosen_methods)}, in {folds} folds of {how}. The best "
             "is then refitted on all labels.",
@@ -53,13 +53,10 @@ class PrintedPlan:
             for line in lines
         )
 
-    def _network(self) -> str:
-        largest = max(self.networks.values(), key=lambda network: len(network.layers), default=None)
-        layers = largest.layers.items() if largest else ()
-        return (
-            ", ".join(f"{name} ({format_shape(layer.output_shape)})" for name, layer in layers)
-            or "none"
-        )
+    def _networks(self) -> dict[str, str]:
+        stacks = (", ".join(map(_in_words, own.layers.items())) for own in self.networks.values())
+        distinct = "; ".join(filter(None, dict.fromkeys(stacks)))
+        return {"Networks": f"{distinct}."} if distinct else {}
 
     def _backbones(self) -> dict[str, str]:
         """With what it will download."""
@@ -106,6 +103,13 @@ class PrintedPlan:
             f"About {math.ceil(1 + weights / 1e6):,} MB for the study, and "
             f"{math.ceil(prepared / 1e6):,} MB of prepared data in {cache_folder()}"
         )
+
+
+def _in_words(named: tuple[str, Layer]) -> str:
+    name, layer = named
+    if isinstance(layer, Backbone):
+        return f"{layer.name} at {layer.size} pixels"
+    return f"{name} ({format_shape(layer.output_shape)})"
 
 
 def _with_licence(name: str) -> str:

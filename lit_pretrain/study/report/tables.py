@@ -125,7 +125,7 @@ def describe(spec: StageSpec, design: Design) -> str:
     name = spec.finetune or spec.probe or ""
     recipe = design.recipes[name]
     if isinstance(recipe.model, RidgeProbe):
-        return f"Solve for a head on frozen features by recipe {name}, which tunes itself"
+        return "Fit a linear head to frozen features by ridge regression, which tunes itself"
     action = "Train all weights" if spec.finetune else "Train a head on frozen features"
     lengths = [counted(n, u) for n, u in ((recipe.steps, "update"), (recipe.epochs, "epoch")) if n]
     length = f"the longer of {' and '.join(lengths)}" if len(lengths) > 1 else lengths[0]
