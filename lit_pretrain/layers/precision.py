@@ -19,7 +19,7 @@ def as_double(tensor: Tensor) -> Tensor:
 def has_bfloat16(device: torch.device) -> bool:
     """In hardware. Where it is only emulated, it is far slower than single precision."""
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return device.type == "cpu" and bool(torch.cpu._is_avx512_bf16_supported())
 
 

@@ -9,7 +9,7 @@ from lit_pretrain.datamodules import Files, Split
 from lit_pretrain.study.analysis.arms import Arm
 from lit_pretrain.study.analysis.choice import HeldOut, Values, shares_without_each
 from lit_pretrain.study.analysis.results import Result
-from lit_pretrain.study.analysis.statistics import interval
+from lit_pretrain.study.analysis.statistics import over_units
 from lit_pretrain.study.planning.graph import Graph
 
 # A method is hopeless when it trails by this many times the margin of a 95% interval.
@@ -50,14 +50,9 @@ class Selection:
         if len(arms := _eligible(arms)) < 2 or not (runs := _shared_runs(arms)):
             return []
         costs, units = self._costs(arms, runs)
-        ends = np.cumsum([len(self._scores(result)) for result in _of(arms[0], runs)])[:-1]
-
-        def is_behind(own: Values) -> bool:
-            gaps = np.split(own - costs[costs.sum(1).argmin()], ends)
-            gap = interval(list(zip(np.split(units, ends), gaps, strict=True)), self.joins_folds)
-            return gap.mean > HOPELESS_MARGINS * gap.margin
-
-        return [arm for arm, own in zip(arms, costs, strict=True) if is_behind(own)]
+        gaps = (over_units(units, own - costs[costs.sum(1).argmin()]) for own in costs)
+        pairs = zip(arms, gaps, strict=True)
+        return [arm for arm, gap in pairs if gap.mean > HOPELESS_MARGINS * gap.margin]
 
     def _costs(self, arms: list[Arm], runs: set[object]) -> tuple[Values, np.ndarray]:
         """(arms, examples), and each example's unit."""

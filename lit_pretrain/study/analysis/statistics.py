@@ -65,6 +65,15 @@ def interval(
     return Interval(mean, max(margin, 3 / min(len(by_unit), fewest)))
 
 
+def over_units(identities: NDArray[np.int64], values: Values) -> Interval:
+    """For the mean of some examples' values, with no regard to the runs that they came from."""
+    by_unit = _unit_shares(identities, values)[1]
+    if (count := len(by_unit)) < 2:
+        return Interval(float(values.mean()), math.inf)
+    variance = float(by_unit @ by_unit) * count / (count - 1)
+    return Interval(float(values.mean()), _margin(0.0, 1, variance, count - 1))
+
+
 def _unit_shares(identities: NDArray[np.int64], values: Values) -> Losses:
     """How far each unit moves its run's mean."""
     units, places = np.unique(identities, return_inverse=True)

@@ -119,10 +119,10 @@ def _with_licence(name: str) -> str:
 def _seconds_per_example(network: Network) -> float:
     is_slow = any(isinstance(layer, Backbone) for layer in network.layers.values())
     batch, rounds = (2, 2) if is_slow else (32, 3)
-    inputs, times = torch.zeros(batch, *network.input_shape), []
+    inputs, times = torch.zeros(batch, *network.shape_for(after_preprocessing=True)), []
     for _ in range(rounds):
         started = time.process_time()
         with looking(network):
-            network.features(inputs)
+            network.ascend(None, inputs)
         times.append(time.process_time() - started)
     return min(times) / batch

@@ -111,7 +111,7 @@ def test_the_verdict_comes_first_and_the_page_stands_alone(trained):
     )
     assert f"{ODD} against scratch" in text(parts["effects"])
     assert (
-        f"{ODD} with pretraining · on small Pretrain on the unlabelled data "
+        f"{ODD} with unlabelled data · on small Pretrain on the unlabelled data "
         "Train all weights by recipe plain: 8 updates"
     ) in text(parts["methods"])
 
