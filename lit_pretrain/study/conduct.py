@@ -62,13 +62,16 @@ def _download(graph: Graph) -> dict[str, str]:
             for model in stage.config.sources.downloads.values():
                 users[model].append(cell.method)
     untried: dict[str, str] = {}
+    silence = None
     for model, methods in users.items():
         try:
+            if silence and not hub.cached_weights(model):
+                raise silence
             hub.weights_file(model)
         except ConfigError as error:
-            untried |= dict.fromkeys(
-                methods, f"{error} Run it again with a network, to another --out."
-            )
+            silence = error if isinstance(error, hub.SilentHub) else silence
+            advice = "To try again, choose another --out."
+            untried |= dict.fromkeys(methods, f"{error} {advice}")
             print(f"Going on without {', '.join(dict.fromkeys(methods))}. {error}", flush=True)
     return untried
 

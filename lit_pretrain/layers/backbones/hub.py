@@ -17,6 +17,10 @@ SECONDS_TO_ANSWER = 3
 downloads_are_off = ContextVar("downloads_are_off", default=False)
 
 
+class SilentHub(ConfigError):
+    """No other download is worth the wait."""
+
+
 @contextmanager
 def without_downloads() -> Iterator[None]:
     """Backbones that are built meanwhile keep random weights in place of the hub's."""
@@ -70,6 +74,8 @@ def weights_file(name: str) -> str:
     try:
         _await_answer(repository)
         return str(hf_hub_download(repository, WEIGHTS))
+    except TimeoutError:
+        raise SilentHub(f"Hugging Face didn't answer in {SECONDS_TO_ANSWER} seconds.") from None
     except Exception as error:  # The hub's client has errors of many kinds.
         cause = str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
         raise ConfigError(f"Can't download {repository} from Hugging Face: {cause}.") from None
@@ -88,7 +94,4 @@ def _await_answer(repository: str) -> None:
 
     # The client's own timeout covers neither a name's lookup nor its retries.
     Thread(target=ask, daemon=True).start()
-    try:
-        answer.result(SECONDS_TO_ANSWER)
-    except TimeoutError:
-        raise TimeoutError(f"it didn't answer in {SECONDS_TO_ANSWER} seconds") from None
+    answer.result(SECONDS_TO_ANSWER)
