@@ -51,9 +51,10 @@ class Features:
         ]
         shards = np.array([key[0] % SHARDS for key in keys])
         waiting = deque((int(shard), False) for shard in np.unique(shards))
+        origin = self._origin()
         while waiting:
             shard, waits = waiting.popleft()
-            places, path = np.flatnonzero(shards == shard), self._path(shard)
+            places, path = np.flatnonzero(shards == shard), path_for((*origin, shard), ".bin")
             try:
                 with pruning.lock_on(path).acquire(blocking=waits):
                     own = examples[torch.from_numpy(places)]
@@ -67,13 +68,14 @@ class Features:
                 ) from None
         return features
 
-    def _path(self, shard: int) -> Path:
+    def _origin(self) -> tuple[object, ...]:
+        """All that decides an image's features. A probe changes the crop between calls."""
         network = self.network
         parts = [
             part.describe() for part in (*network.preprocessing_steps, *network.layers.values())
         ]
         arithmetic = has_bfloat16(self.device), version("timm")
-        return path_for((parts, network.input_shape, self._weights, arithmetic, shard), ".bin")
+        return parts, network.input_shape, self._weights, arithmetic
 
     def _of_shard(self, path: Path, keys: list[bytes], examples: Examples, view: View) -> Tensor:
         path.touch(FILE_MODE)

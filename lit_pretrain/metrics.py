@@ -33,6 +33,13 @@ def class_weights(labels: Tensor, classes: int) -> Tensor:
     return len(labels) / (counts.count_nonzero() * counts.clamp(min=1))
 
 
+def example_weights(metric: Metric, labels: Tensor) -> Tensor:
+    """Each example's say in the metric. They average one."""
+    if metric == "balanced_error":
+        return class_weights(labels, 0)[labels]
+    return torch.ones(len(labels), dtype=torch.float64)
+
+
 def losses(metric: Metric, guessed: Tensor, labels: Tensor, among: Tensor | None = None) -> Tensor:
     """A value for each example, whose mean is the metric.
 

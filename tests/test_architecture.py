@@ -15,7 +15,7 @@ SOURCES = {
 # Each may import only what comes after it.
 PACKAGES = """__main__ __init__ cli study sklearn training settings rivals callbacks modules
     datamodules runtime testing generative runs inputs rules transforms pictures metrics layers
-    configs noise wording errors""".split()  # noqa: SIM905
+    configs noise logs wording errors""".split()  # noqa: SIM905
 STUDY = """__init__ api trial command finished conduct report analysis execution planning
     design""".split()  # noqa: SIM905
 

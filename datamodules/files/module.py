@@ -226,9 +226,8 @@ class Files(DataModule):
         chosen = dealing.validates(
             *self._units_and_classes(pool), self.split_seed, self.fold, spare
         )
-        if chosen.sum() < (FEWEST_FOR_A_VARIANCE if dataset.regression else 1):
+        if chosen.sum() < (fewest := FEWEST_FOR_A_VARIANCE if dataset.regression else 1):
             # Validation gets the smallest share: a fifth of what the test leaves.
-            fewest = FEWEST_FOR_A_VARIANCE if dataset.regression else 1
             self._refuse(dataset.pool, "The data", 2 * dealing.VALIDATION_EVERY * fewest)
         return pool[_mask(chosen)]
 

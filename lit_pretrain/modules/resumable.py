@@ -87,6 +87,7 @@ class ResumableModule(LightningModule):
             )
         self.network.untrained = set(saved["network"]["untrained"])
         self.network.class_offsets = list(saved["network"].get("class_offsets", ()))
+        self.network.symmetries = list(saved["network"].get("symmetries", ()))
         if self.trainer.state.fn == "fit":
             require(
                 len(saved["ranks"]) == self.ranks.count,

@@ -85,7 +85,6 @@ class RidgeProbe(LinearProbe):
     def on_load_checkpoint(self, saved: dict[str, Any]) -> None:
         super().on_load_checkpoint(saved)
         stored, self.choices = saved["network"], saved["choices"]
-        self.network.symmetries = list(stored["symmetries"])
         if backbone := _backbone_of(self.network):
             backbone.resize.crop_to(next(iter(stored["layers"].values()))["init_args"]["crop"])
 
@@ -135,13 +134,11 @@ class RidgeProbe(LinearProbe):
 
     def _problem(self, examples: Examples) -> ridge.Problem:
         data, head, labels = self.adapters[0].data, self.network.head, examples.labels
-        weights = torch.ones(len(examples))
+        weights = metrics.example_weights(data.metric, labels).float()
         if isinstance(head, RegressionHead):
             targets = (labels[:, None] - head.centre.cpu()) / head.spread.cpu()
         else:
             targets = F.one_hot(labels, data.num_classes).float()
-            if data.metric == "balanced_error":
-                weights = metrics.class_weights(labels, data.num_classes)[labels].float()
         return ridge.Problem(targets, weights, data.units_of(examples))
 
 

@@ -131,7 +131,7 @@ def _inner_folds(data: DataModule) -> list[Tensor]:
 
 def _fitted(estimator: Any, features: Tensor, labels: Tensor, data: DataModule) -> Any:
     is_balanced = data.metric == "balanced_error"
-    weights = metrics.class_weights(labels, 0)[labels].numpy() if is_balanced else None
+    weights = metrics.example_weights(data.metric, labels).numpy() if is_balanced else None
     with warnings.catch_warnings(action="ignore"):  # Its errors judge one that hasn't converged.
         estimator.fit(features.numpy(), labels.numpy(), sample_weight=weights)
     return estimator

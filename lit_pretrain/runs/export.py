@@ -12,6 +12,7 @@ from typing import Any
 import torch
 from safetensors.torch import save as as_safetensors
 
+from lit_pretrain import logs
 from lit_pretrain.errors import require
 from lit_pretrain.layers import Network
 from lit_pretrain.runs.files import write_bytes
@@ -73,21 +74,16 @@ def _forget_device(node: torch.fx.Node) -> None:
 
 def _onnx(network: Network) -> bytes:
     require(find_spec("onnxscript"), "ONNX needs the export extra: pip install '.[export]'.")
-    logger = logging.getLogger("torch.onnx")
-    level = logger.level
-    logger.setLevel(logging.ERROR)
-    try:
-        with warnings.catch_warnings(action="ignore"):  # Of torch's own deprecations.
-            program = torch.onnx.export(
-                _program(network),
-                (),
-                input_names=["input"],
-                output_names=["output"],
-                dynamo=True,
-                verbose=False,
-            )
-    finally:
-        logger.setLevel(level)
+    # Both tell of torch's own deprecations.
+    with logs.only_from(logging.ERROR, "torch.onnx"), warnings.catch_warnings(action="ignore"):
+        program = torch.onnx.export(
+            _program(network),
+            (),
+            input_names=["input"],
+            output_names=["output"],
+            dynamo=True,
+            verbose=False,
+        )
     assert program is not None
     for node in program.model.graph:
         node.metadata_props.clear()  # They hold this machine's paths.

@@ -93,7 +93,7 @@ def _hopeless(findings: Findings) -> list[str]:
     """Only against methods with the same ingredients, so that every verdict keeps both sides."""
     design, alike = findings.design, defaultdict(list)
     for arm in findings.arms:
-        if all(result.can_be_stored for result in arm.finished):
+        if arm.can_be_stored:
             alike[arm.labels, arm.treated, arm.outside].append(arm)
     behind = [arm for arms in alike.values() for arm in findings.selection.hopeless(arms)]
     kept = {arm.method for arm in findings.arms if arm not in behind}

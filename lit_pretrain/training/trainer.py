@@ -16,6 +16,7 @@ from lightning_fabric.utilities.exceptions import MisconfigurationException
 from lightning_fabric.utilities.warnings import PossibleUserWarning
 from pytorch_lightning import LightningDataModule, Trainer
 
+from lit_pretrain import logs
 from lit_pretrain.errors import ConfigError, RunError, TrainingError, require
 from lit_pretrain.modules import StageModule
 from lit_pretrain.runtime.devices import choose
@@ -88,13 +89,10 @@ def _with_environment(settings: dict[str, Any]) -> dict[str, Any]:
 @contextmanager
 def quietly() -> Iterator[None]:
     """Without Lightning's banners and its advice on loaders, and with its refusals as ours."""
-    levels = {logger: logger.level for logger in map(logging.getLogger, LIGHTNINGS_LOGGERS)}
-    for logger in levels:
-        logger.setLevel(logging.WARNING)
     cudnn, was_deterministic = torch.backends.cudnn, torch.backends.cudnn.deterministic
     cudnn.deterministic = True  # Or a convolution's gradients would differ from run to run.
     try:
-        with warnings.catch_warnings():
+        with logs.only_from(logging.WARNING, *LIGHTNINGS_LOGGERS), warnings.catch_warnings():
             warnings.filterwarnings("ignore", category=PossibleUserWarning)
             warnings.filterwarnings("ignore", ".*`val_dataloader` but have no `validation_step`")
             warnings.filterwarnings("ignore", ".*LeafSpec")  # Lightning's own use of torch.
@@ -107,5 +105,3 @@ def quietly() -> Iterator[None]:
         raise RunError(f"Can't write {error.filename or 'the logs'}: {error.strerror}.") from None
     finally:
         cudnn.deterministic = was_deterministic
-        for logger, level in levels.items():
-            logger.setLevel(level)

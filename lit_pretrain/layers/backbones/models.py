@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from lit_pretrain import logs
 from lit_pretrain.errors import ConfigError
 from lit_pretrain.layers.backbones import hub
 from lit_pretrain.layers.part import Shape
@@ -44,17 +45,13 @@ def _blank(name: str, shape: Shape) -> Any:
 
 @lru_cache(maxsize=2)
 def _weights_in(file: str, name: str, shape: Shape, *stamp: int) -> dict[str, torch.Tensor]:
-    logger = logging.getLogger("timm")
-    level = logger.level
-    logger.setLevel(logging.ERROR)  # It warns of the head that we leave out.
     try:
-        with Noise(0).as_global():
+        # timm warns of the head that we leave out.
+        with logs.only_from(logging.ERROR, "timm"), Noise(0).as_global():
             model = create(name, shape, file)
     except Exception as error:  # A damaged file can raise nearly anything.
         cause = " ".join(str(error).split())[:200]
         raise ConfigError(f"{file} doesn't hold weights of {name}: {cause}") from None
-    finally:
-        logger.setLevel(level)
     # timm passes over what a file lacks, which then has its seed's random values.
     pairs = zip(model.named_parameters(), _blank(name, shape).parameters(), strict=True)
     for (part, loaded), random in pairs:

@@ -83,7 +83,7 @@ def _untestable(findings: Findings) -> Iterator[str]:
 
 def _unstorable(findings: Findings) -> Iterator[str]:
     winner = findings.selection.best(findings.arms_at(findings.budgets[-1]))
-    if winner and not all(result.can_be_stored for result in winner.finished):
+    if winner and not winner.can_be_stored:
         rest = "best/ is the best that can" if findings.best_arm else "there is no best/"
         yield (
             f"{winner.name} won, with {winner.test_error.mean:.1%} test error, but can't be stored "

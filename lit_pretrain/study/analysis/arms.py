@@ -44,6 +44,10 @@ class Arm:
         return len(self.results) - len(self.finished)
 
     @property
+    def can_be_stored(self) -> bool:
+        return all(result.can_be_stored for result in self.finished)
+
+    @property
     def is_control(self) -> bool:
         return not (self.treated or self.outside)
 

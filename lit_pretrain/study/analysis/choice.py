@@ -3,14 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional as F
 
 from lit_pretrain import metrics
-
-Values = NDArray[np.float64]
+from lit_pretrain.study.analysis.statistics import Values
 
 RESAMPLES = 300
 
@@ -34,9 +32,7 @@ class HeldOut:
         """
         if self.metric == "squared_error":
             return metrics.losses(self.metric, scores[:, 0], self.labels).numpy()
-        weights = torch.ones(len(self.labels), dtype=torch.float64)
-        if self.metric == "balanced_error":
-            weights = metrics.class_weights(self.labels, 0)[self.labels]
+        weights = metrics.example_weights(self.metric, self.labels)
         probabilities = (metrics.sharpness(scores, self.labels, weights) * scores).softmax(1)
         misses = probabilities - F.one_hot(self.labels, scores.shape[1])
         return (weights * misses.square().sum(1)).numpy()

@@ -92,7 +92,7 @@ def _weights(metric: metrics.Metric, labels: torch.Tensor) -> Values:
     """Each example's part in what the losses were divided by. They average one."""
     if metric == "squared_error":
         return metrics.losses(metric, labels.double().mean(), labels).numpy()
-    return metrics.losses(metric, labels - 1, labels).numpy()
+    return metrics.example_weights(metric, labels).numpy()
 
 
 def _effective_size(weights: NDArray[np.generic]) -> float:

@@ -82,7 +82,7 @@ class Findings:
     def storable(self) -> list[Arm]:
         """Those that could become `best/`. A refit must not fail, so nor must its folds."""
         largest = self.arms_at(self.budgets[-1])
-        able = [arm for arm in largest if all(result.can_be_stored for result in arm.finished)]
+        able = [arm for arm in largest if arm.can_be_stored]
         sound = [arm for arm in able if not (arm.failed or arm.dropped)]
         return sound if sound and self.selection.joins_folds else able
 

@@ -7,9 +7,9 @@ import torch
 
 from lit_pretrain.datamodules import Files, Split
 from lit_pretrain.study.analysis.arms import Arm
-from lit_pretrain.study.analysis.choice import HeldOut, Values, shares_without_each
+from lit_pretrain.study.analysis.choice import HeldOut, shares_without_each
 from lit_pretrain.study.analysis.results import Result
-from lit_pretrain.study.analysis.statistics import over_units
+from lit_pretrain.study.analysis.statistics import Values, over_units
 from lit_pretrain.study.planning.graph import Graph
 
 # A method is hopeless when it trails by this many times the margin of a 95% interval.
@@ -33,10 +33,10 @@ class Selection:
 
     def fairly_tested(self, arms: list[Arm]) -> Arm | None:
         """The same. If the examples that chose it test it too, its losses allow for that."""
-        best, arms = self.best(arms), _eligible(arms)
-        if best is None or self.split == "val" or not (runs := _shared_runs(arms)):
-            return best
-        shares = shares_without_each(*self._costs(arms, runs))
+        if self.split == "val" or not (arms := _eligible(arms)) or not (runs := _shared_runs(arms)):
+            return self.best(arms)
+        costs, units = self._costs(arms, runs)
+        best, shares = arms[int(costs.sum(1).argmin())], shares_without_each(costs, units)
         losses = np.stack([np.concatenate([r.losses for r in _of(arm, runs)]) for arm in arms])
         mixed, own = (shares * losses).sum(0), _of(best, runs)
         ends = np.cumsum([np.size(result.losses) for result in own])  # type: ignore[arg-type]
@@ -62,11 +62,8 @@ class Selection:
             torch.cat([own.split(self.split).labels for own in data]),
             torch.cat([own.units_of(own.split(self.split)) for own in data]).numpy(),
         )
-        scores = (torch.cat([self._scores(result) for result in _of(arm, runs)]) for arm in arms)
+        scores = (torch.cat([r.scores[self.split] for r in _of(arm, runs)]) for arm in arms)
         return np.stack(list(map(held.costs, scores))), held.units
-
-    def _scores(self, result: Result) -> torch.Tensor:
-        return result.scores[self.split]
 
 
 def _eligible(arms: list[Arm]) -> list[Arm]:

@@ -23,27 +23,30 @@ def scorer(module: StageModule, network: Network, gpu: int | None) -> Scorer:
     return partial(module.scores_of, network if gpu is None else separate(network).cuda(gpu))
 
 
-def error(scores_of: Scorer, examples: Examples, data: DataModule) -> float:
-    return _error(scores_of(examples), examples, data)
+def validation(scores_of: Scorer, data: DataModule) -> dict[str, Any]:
+    """A refit's record takes this part from its trial, which hadn't seen those examples."""
+    scores = _scores(scores_of, (val := data.split("val")).without_labels(), data)
+    return {"val_error": _error(scores, val, data), "val_scores": scores.float()}
 
 
 def record(
     scores_of: Scorer, data: DataModule, network: Network | None, keeps_scores: bool
 ) -> dict[str, Any]:
     """Without a network, the model can't be stored."""
-    val, compact = data.split("val"), torch.uint8 if data.num_classes < 256 else torch.int32
+    compact = torch.uint8 if data.num_classes < 256 else torch.int32
+    train = data.split("train")[-MOST_TRAINING_EXAMPLES_SCORED:]
     test_scores = _scores(scores_of, data.split("test").without_labels(), data)
-    val_scores = _scores(scores_of, val.without_labels(), data)
+    validated = validation(scores_of, data)
     guesses = metrics.guesses(test_scores, data.dataset.regression)
     found = {
-        "val_error": _error(val_scores, val, data),
-        "train_error": error(scores_of, data.split("train")[-MOST_TRAINING_EXAMPLES_SCORED:], data),
+        "val_error": validated["val_error"],
+        "train_error": _error(scores_of(train), train, data),
         "test_predictions": guesses.to(torch.float32 if data.dataset.regression else compact),
     }
     if not keeps_scores:
         return found
     return found | {
-        "val_scores": val_scores.float(),
+        "val_scores": validated["val_scores"],
         "test_scores": test_scores.float(),
         "class_offsets": network.class_offsets if network else [],
         "can_be_stored": network is not None,

@@ -24,9 +24,6 @@ from lit_pretrain.study.execution import scoring
 from lit_pretrain.study.execution.messages import STOP, JobRequest, Outcome
 from lit_pretrain.study.planning.tasks import DataBank, Task
 
-# What a refit's record takes from its trial, which hadn't seen the validation examples.
-VALIDATION = ("val_error", "val_scores")
-
 
 def run(request: JobRequest) -> list[Outcome]:
     outcomes = [Outcome(replica.key) for replica in request.replicas]
@@ -91,12 +88,11 @@ def _run_rival(request: JobRequest, outcome: Outcome) -> None:
     [replica], started = request.replicas, time.process_time()
     data = _bank(json.dumps(request.data), request.fingerprint).get(replica.task, replica.draws[0])
     with threadpool_limits(1):
-        fitted = request.configs[0].rival().fit(data)
-        outcome.record = _record(request, fitted.scores, data, fitted.network)
+        fitted, tried = request.configs[0].rival().fit(data), {}
         if request.refits:
-            tried = {name: outcome.record[name] for name in VALIDATION if name in outcome.record}
+            tried = scoring.validation(fitted.scores, data)
             fitted = request.configs[0].rival().fit(data.variant(labels="all"))
-            outcome.record = _record(request, fitted.scores, data, fitted.network) | tried
+        outcome.record = _record(request, fitted.scores, data, fitted.network) | tried
     if fitted.network is not None and "best" in request.keep:
         outcome.weights["best"] = to_checkpoint(fitted.network)
     outcome.record["seconds"] = time.process_time() - started
@@ -149,8 +145,8 @@ def _refit(
         module.start_from(*parents)
     _train(request, "refit", module, [data.variant(labels="all")], settings)
     _collect(request, module, settings, [data], [outcome])
-    trial = _record(request, scoring.scorer(tried, tried.network, gpu), data, tried.network)
-    outcome.record |= {name: trial[name] for name in VALIDATION if name in trial} | {"share": share}
+    validated = scoring.validation(scoring.scorer(tried, tried.network, gpu), data)
+    outcome.record |= validated | {"share": share}
 
 
 def _collect(
