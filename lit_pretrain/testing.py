@@ -74,7 +74,8 @@ def _check_update(layer: Layer, rule: Rule, inputs: Tensor) -> None:
 
 def _after_one_update(untrained: Layer, rule: Rule, inputs: Tensor) -> Layer:
     (layer, rule), noise = copy.deepcopy((untrained, rule)), Noise(1)
-    views = [augmented(inputs.clone(), view, lambda raw: raw, noise) for view in rule.views]
+    transforms = rule.views_for(tuple(inputs.shape[1:]))
+    views = [augmented(inputs.clone(), view, lambda raw: raw, noise) for view in transforms]
     arranged = rule.arrange(layer, torch.cat(views) if views else inputs)
     if isinstance(rule, SolvedRule):
         rule.solve(layer, rule.accumulate(layer, arranged))

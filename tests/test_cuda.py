@@ -22,7 +22,21 @@ def trained(case, toy, **settings):
 
 @pytest.mark.parametrize(
     "case",
-    ["cd", "dsm", "msda", "example", "pcd", "sparse pooling", "fine-tuner", "batch norm", "probe"],
+    [
+        "cd",
+        "dsm",
+        "msda",
+        "example",
+        "pcd",
+        "sparse pooling",
+        "fine-tuner",
+        "batch norm",
+        "probe",
+        "hebbian",
+        "contrastive",
+        "self-trainer",
+        "propagation",
+    ],
 )
 def test_each_module_matches_its_cpu_result(toy, case):
     cpu, gpu = (

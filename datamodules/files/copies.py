@@ -14,7 +14,7 @@ from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 
 from lit_pretrain.datamodules.examples import Examples
-from lit_pretrain.datamodules.files.neighbours import MOST_COMPARED_WITH_ALL, Neighbours
+from lit_pretrain.datamodules.neighbours import MOST_COMPARED_WITH_ALL, Neighbours
 from lit_pretrain.layers import Preprocessing, Standardisation
 from lit_pretrain.layers.input_format import InputFormat
 from lit_pretrain.layers.preprocessing.table_encoding import TableEncoding

@@ -50,6 +50,9 @@ class Layer(Part, ABC):
         """Take a new network's starting weights. Without `init`, the layer chooses them."""
         self.reset(init or Init(), noise)
 
+    def fit_statistics(self, inputs: Callable[[], Tensor]) -> None:
+        """In a new network, take any starting statistics from a batch of its input."""
+
     def decayed_weights(self) -> list[nn.Parameter]:
         """Those that `l1`, `l2` and `MaxNorm` act on: by default, all but biases and gains."""
         return [parameter for parameter in self.parameters() if parameter.ndim > 1]

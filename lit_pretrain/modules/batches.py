@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 
-import torch
 from torch import Tensor
 
 from lit_pretrain.datamodules import DataModule, Examples
@@ -59,9 +58,3 @@ class TrainingBatches(Loader):
                     start += len(inputs)
                 self.replicas[place] = Examples(storage, examples.labels)
         return True
-
-
-def drawn(examples: Examples, count: int, noise: Noise) -> Tensor:
-    """Inputs at random. They depend on `noise` alone, so no position has to be saved to resume."""
-    draws = noise.uniform(torch.empty(count, dtype=torch.float64))
-    return examples[(draws * len(examples)).long()].inputs()

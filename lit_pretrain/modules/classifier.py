@@ -235,11 +235,17 @@ class Classifier(StageModule):
     def on_train_epoch_start(self) -> None:
         self.begin_epoch("supervised")
 
-    def training_step(self, batch: Any, batch_idx: int) -> Tensor:
-        inputs, labels = unpack(batch)
+    def batch_loss(self, inputs: Tensor, labels: Tensor, batch_idx: int) -> Tensor:
         logits = self.training_logits(inputs, self.step_noise.at(batch_idx))
         # The sum of the replicas' mean losses gives each of them its own gradient.
-        loss = len(self.members) * self.loss(logits.flatten(0, -2), labels.flatten())
+        return len(self.members) * self.loss(logits.flatten(0, -2), labels.flatten())
+
+    def running_measures(self) -> dict[str, Tensor]:
+        """What is logged every `log_every_n_steps`."""
+        return {"train_loss": torch.stack(self._losses).mean()}
+
+    def training_step(self, batch: Any, batch_idx: int) -> Tensor:
+        loss = self.batch_loss(*unpack(batch), batch_idx)
         if self.ranks.count > 1:  # DDP takes the plain mean of the ranks' gradients.
             loss = loss * (self.ranks.count * self.share(batch_idx))
         if batch_idx == 0:  # Not at the end, or no checkpoint taken on the way would load.
@@ -261,7 +267,8 @@ class Classifier(StageModule):
         # Logging costs as much as a small step, so the loss is averaged between entries.
         every = lightning_internals.setting(self.trainer, "log_every_n_steps")
         if self._losses and self.global_step % max(every, 1) == 0:
-            self.log("train_loss", torch.stack(self._losses).mean(), prog_bar=True)
+            for name, value in self.running_measures().items():
+                self.log(name, value, prog_bar=name == "train_loss")
             self._losses.clear()
 
     def on_train_end(self) -> None:

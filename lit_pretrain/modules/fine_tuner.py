@@ -10,7 +10,7 @@ from lit_pretrain.modules.batches import CACHE_BYTES
 from lit_pretrain.modules.classifier import Classifier
 from lit_pretrain.noise import Noise
 from lit_pretrain.transforms import Augmentation, Symmetries, Transform
-from lit_pretrain.transforms.transform import augmented
+from lit_pretrain.transforms.transform import as_list, augmented
 
 
 class FineTuner(Classifier):
@@ -38,9 +38,7 @@ class FineTuner(Classifier):
         super().__init__(**kwargs)
         require(0 <= dropout < 1, f"dropout is a probability below 1, not {dropout}.")
         self.dropout, self.batch_norm, self.frozen = dropout, batch_norm, frozen or []
-        self.transforms = (
-            [augmentation] if isinstance(augmentation, Transform) else augmentation or []
-        )
+        self.transforms = as_list(augmentation)
 
     def adapt(self, network: Network, adapter: DataAdapter, noise: Noise) -> None:
         for transform in self.transforms:
@@ -74,10 +72,17 @@ class FineTuner(Classifier):
         return nn.Sequential(*network.layers.values(), *scaling, network.head)
 
     def training_logits(self, inputs: Tensor, noise: Noise) -> Tensor:
+        return self.logits_of(self.view(inputs, self.transforms, noise), noise)
+
+    def view(self, inputs: Tensor, transforms: list[Transform], noise: Noise) -> Tensor:
+        """Raw input, changed at random and preprocessed."""
         raw = inputs.to(next(self._training_path[-1].parameters()).dtype)
         raw = self._resized(self.network, raw) if self._resizes else raw
-        transforms = [*self._symmetries, *self.transforms]
-        state = augmented(raw, transforms, self.training_view.preprocessing, noise)
+        every = [*self._symmetries, *transforms]
+        return augmented(raw, every, self.training_view.preprocessing, noise)
+
+    def logits_of(self, state: Tensor, noise: Noise) -> Tensor:
+        """From preprocessed input, with dropout."""
         for part in self._training_path:
             state = part(state)
             if self.dropout and isinstance(part, Layer):

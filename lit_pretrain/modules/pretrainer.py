@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -108,7 +109,7 @@ class Pretrainer(StageModule):
         for name, rule in self.rule_of.items():
             with about(f"Layer {name}"), noise.fork("rule", name).as_global():
                 network.layers[name].check_continues(self.plans[name].layer)
-                for transform in (transform for view in rule.views for transform in view):
+                for transform in chain.from_iterable(rule.views_for(network.input_shape)):
                     transform.check(network.shape_for(transform.after_preprocessing))
                 rule.build(self.curriculum.layer(name, network))
 
@@ -156,8 +157,9 @@ class Pretrainer(StageModule):
         if len(self.members) == 1:
             with looking(self.network):
                 found = self.layer.measures(self.sample(self.network, self.adapters[0]))
-            if self._losses and not found:
-                found = {"loss": torch.stack(self._losses).mean()}
+            # A layer's own measures say little of a rule that is for any layer.
+            if self._losses and (not found or self.rule_of[self.layer_name].layer_kind is Layer):
+                found |= {"loss": torch.stack(self._losses).mean()}
             for measure, value in found.items():
                 self.log(f"{measure}_{self.layer_name}", value, prog_bar=True)
         self._losses.clear()
@@ -208,6 +210,7 @@ class Pretrainer(StageModule):
         self._decayed = self.layer.decayed_weights()
         if isinstance(rule, UpdateRule):
             self._trained = rule.trained_parameters(self.layer)
+        self._views = rule.views_for(self.network.input_shape)
         self._cached = self._cache_input()
         if self._below:
             self.inspect(self._unsuitable_input)
@@ -222,7 +225,7 @@ class Pretrainer(StageModule):
         has_work = self._below or len(self.network.preprocessing) > 0
         is_reused = self.epochs[self.layer_name] > 1 and has_work
         gathers = self._below and len(self.network.layers[self._below].output_shape) == 1
-        pays = (is_reused or gathers) and not self.rule_of[self.layer_name].views
+        pays = (is_reused or gathers) and not self._views
 
         def frozen(network: Network, inputs: Tensor) -> Tensor:
             return network.input_to(self._lowest, inputs)
@@ -233,7 +236,7 @@ class Pretrainer(StageModule):
     @torch.no_grad()
     def _inputs(self, served: Tensor, noise: Noise) -> Tensor:
         network, plan = self.network, self.plans[self.layer_name]
-        if views := self.rule_of[self.layer_name].views:
+        if views := self._views:
             raw = served.to(next(network.parameters()).dtype)
             each = [augmented(raw.clone(), view, network.preprocess, noise) for view in views]
             means = network.ascend(self._lowest, torch.cat(each))
@@ -247,11 +250,13 @@ class Pretrainer(StageModule):
 
     def _descend(self, layer: Layer, rule: UpdateRule, inputs: Tensor, step: int) -> None:
         plan = self.plans[self.layer_name]
+        if self.ranks.count > 1:
+            rule.share = self.share(step)
         gradients = rule.gradients(layer, inputs, self.step_noise)
         if rule.latest_loss is not None:
             self._losses.append(rule.latest_loss)
         if self.ranks.count > 1:
-            gradients = self.ranks.sums(gradients, self.share(step))
+            gradients = self.ranks.sums(gradients, rule.share)
         for name, parameter in self._trained.items():
             found = gradients.get(name)
             parameter.grad = None if found is None else found.to(parameter.dtype).contiguous()

@@ -69,16 +69,16 @@ class ProbeSearch:
         scaling = Scaling.of(upright, plain.spans)
 
         def with_views(symmetries: Symmetries) -> Setting:
-            views = [upright, *self.changed(symmetries)]
+            views = [upright, *self.changed(symmetries, self.examples)]
             trial = ridge.best_trial(list(map(scaling, views)), self.problem)
             return replace(plain, symmetries=symmetries, trial=trial)
 
         return min((plain if s == plain.symmetries else with_views(s) for s in allowed), key=_error)
 
-    def changed(self, symmetries: Symmetries) -> list[Tensor]:
+    def changed(self, symmetries: Symmetries, examples: Examples) -> list[Tensor]:
         """The examples' features under each view but the upright one."""
-        views = symmetries.views(self.examples.shape) if symmetries != Symmetries() else []
-        return [self.features(self.examples, view) for view in views]
+        views = symmetries.views(examples.shape) if symmetries != Symmetries() else []
+        return [self.features(examples, view) for view in views]
 
     def _at_each_depth(self, crop: float) -> list[Setting]:
         self._crop_to(crop)

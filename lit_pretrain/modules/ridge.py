@@ -28,6 +28,32 @@ class Problem:
 
 
 @dataclass(frozen=True)
+class Rows:
+    """What a head is solved from: (rows, features), (rows, outputs) and each row's weight."""
+
+    features: Tensor
+    targets: Tensor
+    weights: Tensor
+
+    def __add__(self, other: "Rows") -> "Rows":
+        return Rows(*map(torch.cat, zip(vars(self).values(), vars(other).values(), strict=True)))
+
+
+@dataclass(frozen=True)
+class Solution:
+    """The coefficients, (outputs, features), and the intercepts."""
+
+    weight: Tensor
+    bias: Tensor
+
+    def __call__(self, features: Tensor) -> Tensor:
+        return features @ self.weight.T.to(features) + self.bias.to(features)
+
+    def scaled(self, factor: float) -> "Solution":
+        return Solution(factor * self.weight, factor * self.bias)
+
+
+@dataclass(frozen=True)
 class Trial:
     """A penalty, its answers for held-out examples, and their weighted mean squared error."""
 
@@ -60,8 +86,8 @@ def best_trial(views: list[Tensor], problem: Problem) -> Trial:
     return min(map(trial, PENALTIES), key=lambda tried: tried.error)
 
 
-def solve(rows: Tensor, targets: Tensor, weights: Tensor, penalty: float) -> tuple[Tensor, Tensor]:
-    """The coefficients, (outputs, features), and the intercepts."""
+def solve(given: Rows, penalty: float) -> Solution:
+    rows, targets, weights = given.features, given.targets, given.weights
     shares, targets = (weights / weights.sum()).double(), targets.double()
     centre, level = (shares.to(rows.dtype) @ rows).double(), shares @ targets
     roots = weights.double().sqrt()[:, None]
@@ -77,7 +103,7 @@ def solve(rows: Tensor, targets: Tensor, weights: Tensor, penalty: float) -> tup
             scaled = roots[part] * (rows[part] - centre)
             gram, moments = gram + scaled.T @ scaled, moments + scaled.T @ wanted[part]
         coefficients = torch.linalg.solve(gram, moments)
-    return coefficients.T, level - centre @ coefficients
+    return Solution(coefficients.T, level - centre @ coefficients)
 
 
 def _blocks(units: Tensor) -> list[Tensor]:

@@ -1,4 +1,5 @@
 import math
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -18,10 +19,13 @@ from lit_pretrain.modules.linear_probe import LinearProbe
 from lit_pretrain.modules.probe_search import ProbeSearch, Scaling, Setting
 from lit_pretrain.noise import Noise
 from lit_pretrain.runtime import lightning_internals
+from lit_pretrain.transforms import Symmetries
 
 # The choices are made on so many examples at most, since their cost grows as the cube.
 MOST_SEARCHED, SEARCHED_OF_A_CLASS = 300, 2
 CENTRE = 0.6
+
+RowsOf = Callable[[Examples], Tensor]
 
 
 class RidgeProbe(LinearProbe):
@@ -32,7 +36,7 @@ class RidgeProbe(LinearProbe):
     the scale of its logits. A `FineTuner` that follows it keeps the crop, the flips and the turns.
 
     Args:
-        flips: Whether mirrored images keep their label. By default, the data decides.
+        flips: Whether mirrored images keep their label. By default, a backbone's data decides.
         turns: Likewise for images turned by right angles.
         crop: The share of each side to look at. By default the data decides between 1 and 0.6.
     """
@@ -54,9 +58,11 @@ class RidgeProbe(LinearProbe):
     def adapt(self, network: Network, adapter: DataAdapter, noise: Noise) -> None:
         require(isinstance(adapter.data, DataModule), "A RidgeProbe needs one of our data modules.")
         require(
-            _backbone_of(network) or not (self.flips or self.turns or self.crop),
-            "A RidgeProbe's flips, turns and crop need a Backbone as the first layer.",
+            _backbone_of(network) or not self.crop,
+            "A RidgeProbe's crop needs a Backbone as the first layer.",
         )
+        if self.flips or self.turns:
+            Symmetries().check(network.input_shape)
         super().adapt(network, adapter, noise)
 
     def setup(self, stage: str) -> None:
@@ -94,6 +100,10 @@ class RidgeProbe(LinearProbe):
         scores: Tensor = self.trained_part(network)(features.to(next(network.parameters())))
         return scores.cpu()
 
+    def head_for(self, labelled: ridge.Rows, penalty: float, rows_of: RowsOf) -> ridge.Solution:
+        """Once the choices are made. `rows_of` gives any examples' features, scaled alike."""
+        return ridge.solve(labelled, penalty)
+
     def _death(self, network: Network, adapter: DataAdapter) -> None:
         """It changes no layer, and the check would compute a backbone's features again."""
 
@@ -102,37 +112,38 @@ class RidgeProbe(LinearProbe):
         network, data = self.network, self.adapters[0].data
         train = data.split(self.training_split)
         searched = train[: max(MOST_SEARCHED, SEARCHED_OF_A_CLASS * len(network.classes))]
-        search = ProbeSearch(Features(network), searched, self._problem(searched))
+        search = ProbeSearch(Features(network), searched, self.problem_of(searched))
         chosen = search.best(*self._candidates())
-        upright, changed = search.features(train), search.changed(chosen.symmetries)
-        scaling, whole = Scaling.of(upright, chosen.spans), self._problem(train)
+        # A backbone's views cost too much for more, and any other's are only there if asked for.
+        viewed = searched if _backbone_of(network) else train
+        upright, changed = search.features(train), search.changed(chosen.symmetries, viewed)
+        scaling, whole = Scaling.of(upright, chosen.spans), self.problem_of(train)
         places = torch.cat([torch.arange(len(view)) for view in (upright, *changed)])
         # An example without further views counts as much as one with them.
         weights = whole.weights.clone()
-        weights[len(searched) :] *= 1 + len(changed)
-        weight, bias = ridge.solve(
-            torch.cat([scaling(view) for view in (upright, *changed)]),
-            whole.targets[places],
-            weights[places],
+        weights[len(viewed) :] *= 1 + len(changed)
+        rows = torch.cat([scaling(view) for view in (upright, *changed)])
+        head = self.head_for(
+            ridge.Rows(rows, whole.targets[places], weights[places]),
             chosen.trial.penalty,
+            lambda examples: scaling(search.features(examples)),
         )
-        sharpness = 1.0
         if not network.regression:
             answers = chosen.trial.answers
-            sharpness = metrics.sharpness(answers, searched.labels, search.problem.weights)
-        _install(network, scaling, sharpness * weight, sharpness * bias)
+            head = head.scaled(metrics.sharpness(answers, searched.labels, search.problem.weights))
+        _install(network, scaling, head)
         network.symmetries = [name for name, is_on in vars(chosen.symmetries).items() if is_on]
         self.choices = _in_words(chosen)
 
     def _candidates(self) -> tuple[list[float], list[bool], list[bool]]:
         if (backbone := _backbone_of(self.network)) is None:
-            return [1.0], [False], [False]
+            return [1.0], [bool(self.flips)], [bool(self.turns)]
         own = backbone.resize.crop
         crops = [self.crop] if self.crop else [own] if own < 1 else [1.0, CENTRE]
         flips, turns = ([False, True] if on is None else [on] for on in (self.flips, self.turns))
         return crops, flips, turns
 
-    def _problem(self, examples: Examples) -> ridge.Problem:
+    def problem_of(self, examples: Examples) -> ridge.Problem:
         data, head, labels = self.adapters[0].data, self.network.head, examples.labels
         weights = metrics.example_weights(data.metric, labels).float()
         if isinstance(head, RegressionHead):
@@ -147,15 +158,15 @@ def _backbone_of(network: Network) -> Backbone | None:
     return bottom if isinstance(bottom, Backbone) else None
 
 
-def _install(network: Network, scaling: Scaling, weight: Tensor, bias: Tensor) -> None:
+def _install(network: Network, scaling: Scaling, solution: ridge.Solution) -> None:
     """With features of about unit deviation, which is what fine-tuning's rates assume."""
     head, step = network.head, network.feature_scaling
     assert head is not None and step is not None
     factor, columns = math.sqrt(len(scaling.columns)), scaling.columns
     step.mean.view(-1)[columns] = scaling.mean.to(step.mean)
     step.deviation.view(-1)[columns] = scaling.deviation.to(step.mean) / factor
-    head.weight.zero_()[:, columns] = weight.to(head.weight) / factor
-    head.bias.copy_(bias)
+    head.weight.zero_()[:, columns] = solution.weight.to(head.weight) / factor
+    head.bias.copy_(solution.bias)
 
 
 def _in_words(chosen: Setting) -> list[str]:

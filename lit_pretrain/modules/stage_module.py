@@ -5,16 +5,16 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
+import torch
 from pytorch_lightning import Callback, LightningDataModule, LightningModule
 from torch import Tensor, nn
 
-from lit_pretrain.datamodules import DataModule
+from lit_pretrain.datamodules import DataModule, Examples
 from lit_pretrain.datamodules.adapters import DataAdapter, adapters_of
 from lit_pretrain.datamodules.base import Split, TrainingSplit
 from lit_pretrain.errors import ConfigError, TrainingError, require
 from lit_pretrain.layers import Init, Layer, Network, Preprocessing, replicas
 from lit_pretrain.layers.looking import looking
-from lit_pretrain.modules import batches
 from lit_pretrain.modules.batches import TrainingBatches
 from lit_pretrain.modules.resumable import ResumableModule
 from lit_pretrain.modules.sources import Sources
@@ -197,10 +197,17 @@ class StageModule(ResumableModule, ABC):
 
         A second call in one step gives the same examples, so draw all that the step needs at once.
         """
+        places = self.draw_places(split, count, batch_idx)
+        examples: Examples = self.adapters[0].data.split(split)
+        return examples[places].inputs().to(self.device)
+
+    def draw_places(self, split: TrainingSplit, count: int, batch_idx: int) -> Tensor:
+        """Where those examples lie in the split. No position has to be saved to resume."""
         require(split in self.drawn_splits, f"Add {split} to {type(self).__name__}.drawn_splits.")
         require(self.batches is not None, "Only our data modules have splits to draw from.")
         noise = self.step_noise.fork("draw", split, batch_idx)
-        return batches.drawn(self.adapters[0].data.split(split), count, noise).to(self.device)
+        draws = noise.uniform(torch.empty(count, dtype=torch.float64))
+        return (draws * len(self.adapters[0].data.split(split))).long()
 
     def inspect(self, find_fault: Callable[[Network, DataAdapter], str | None]) -> None:
         """Record each replica's first fault, and stop if no healthy replica is left."""

@@ -2,13 +2,16 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import torch
+from torch import Tensor
 
 from lit_pretrain.datamodules.adapters import DataAdapter
 from lit_pretrain.errors import ConfigError, require
 from lit_pretrain.layers import Init, Layer, Network, Preprocessing
 from lit_pretrain.layers.input_format import InputFormat
+from lit_pretrain.layers.looking import looking
 from lit_pretrain.layers.part import format_shape
 from lit_pretrain.layers.replicas import separate
 from lit_pretrain.modules import health
@@ -59,10 +62,20 @@ class StartingPoint:
         adapt(network)
         if parent is None or self.refit_preprocessing or _needs_new_bottom(parent, given):
             network.fit_preprocessing(lambda: data.enough_inputs(self.sources.statistics))
+        if parent is None:
+            self._fit_layers(network, data)
         # Pixels are known to be finite and bounded, so a spread of them shows all that matters.
         inputs = (data.enough_inputs if given.are_pixels else data.inputs)(split)
         health.check_input(name, check, map(network.preprocess, inputs))
         return network
+
+    def _fit_layers(self, network: Network, data: DataAdapter) -> None:
+        def input_to(name: str) -> Tensor:
+            return network.input_to(name, data.sample(self.sources.statistics))
+
+        with looking(network):
+            for name, layer in network.layers.items():
+                layer.fit_statistics(partial(input_to, name))
 
     def _fresh(self, given: InputFormat, noise: Noise) -> Network:
         require(

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from lit_pretrain.layers import Gradients, Init, Layer
+from lit_pretrain.layers.part import Shape
 from lit_pretrain.noise import Noise
 from lit_pretrain.transforms import Transform
 
@@ -70,6 +71,10 @@ class Rule(nn.Module):
     def check(self, layer: OwnLayer) -> None:
         """Raise `ConfigError` if the rule has no meaning for this layer's settings."""
 
+    def views_for(self, shape: Shape) -> Sequence[Sequence[Transform]]:
+        """For raw input of this shape. Define it in place of `views` if they depend on that."""
+        return self.views
+
     def build(self, layer: OwnLayer) -> None:
         """Create any parameters, such as a projector's. torch's generator is seeded for it."""
 
@@ -98,6 +103,9 @@ class Rule(nn.Module):
 class UpdateRule(Rule):
     """Trains any layer in small steps. Define `loss`, or else `gradients`.
 
+    Attributes:
+        share: This rank's part of the step's examples, by which its gradients will be weighted.
+
     Example:
         >>> class Whitening(UpdateRule):
         ...     def loss(self, layer, inputs, noise):
@@ -106,6 +114,7 @@ class UpdateRule(Rule):
     """
 
     latest_loss: Tensor | None = None
+    share = 1.0
 
     def loss(self, layer: OwnLayer, inputs: Tensor, noise: Noise, /) -> Tensor:
         """(batch, ...) → the cost to minimise, as a mean over the batch."""
@@ -116,9 +125,13 @@ class UpdateRule(Rule):
         parameters = self.trained_parameters(layer)
         with torch.enable_grad():
             loss = self.loss(layer, inputs, noise)
-            found = torch.autograd.grad(loss, list(parameters.values()), allow_unused=True)
+            # Weighted on the way, since shared batch statistics carry gradients to other ranks.
+            found = torch.autograd.grad(
+                self.share * loss, list(parameters.values()), allow_unused=True
+            )
         self.latest_loss = loss.detach()
-        return {name: g for name, g in zip(parameters, found, strict=True) if g is not None}
+        pairs = zip(parameters, found, strict=True)
+        return {n: g if self.share == 1 else g / self.share for n, g in pairs if g is not None}
 
     def trained_parameters(self, layer: OwnLayer) -> dict[str, nn.Parameter]:
         """The layer's parameters, and the rule's own under `rule.`."""

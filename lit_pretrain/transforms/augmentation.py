@@ -13,10 +13,12 @@ from lit_pretrain.layers.part import Shape
 from lit_pretrain.noise import Noise
 from lit_pretrain.transforms.transform import Transform
 
+MESH = 4  # Points along each side of a warp.
+
 
 @dataclass(frozen=True)
 class Augmentation(Transform):
-    """Turns, scales, shears, shifts, mirrors and recolours images.
+    """Turns, scales, shears, shifts, warps, mirrors, recolours and partly hides images.
 
     Each amount is drawn uniformly between minus and plus its setting.
 
@@ -27,6 +29,8 @@ class Augmentation(Transform):
         shift: Along each axis, as a fraction of the image.
         flip: Whether to mirror half of the images from left to right.
         colour: The change of brightness, of contrast and of saturation, each as a fraction.
+        warp: How far each point of a coarse, smooth mesh moves, as a fraction of the image.
+        cutout: The side of a square that takes the image's mean colour, as a fraction of the image.
     """
 
     rotation: float = 0.0
@@ -35,6 +39,8 @@ class Augmentation(Transform):
     shift: float = 0.0
     flip: bool = False
     colour: float = 0.0
+    warp: float = 0.0
+    cutout: float = 0.0
     takes_replicas: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
@@ -42,6 +48,8 @@ class Augmentation(Transform):
         require(0 <= self.shift < 1, "Augmentation's shift is a fraction of the image, below 1.")
         require(0 <= self.shear < 90, "Augmentation's shear is an angle below 90 degrees.")
         require(0 <= self.colour < 1, "Augmentation's colour is a fraction: 0.2 means 0.8 to 1.2.")
+        require(0 <= self.warp < 1, "Augmentation's warp is a fraction of the image, below 1.")
+        require(0 <= self.cutout < 1, "Augmentation's cutout is a fraction of the image, below 1.")
 
     def check(self, shape: Shape) -> None:
         require(
@@ -56,9 +64,30 @@ class Augmentation(Transform):
         with torch.autocast(images.device.type, enabled=False):
             matrices = self._matrices(draws.view(-1, 6), images.shape[-2] / images.shape[-1])
             grid = F.affine_grid(matrices, list(flat.shape), align_corners=False)
-            distorted = _sample(flat, grid)
+            distorted = _sample(flat, grid + self._bends(images, noise) if self.warp else grid)
         distorted = distorted.view(images.shape)
-        return self._recoloured(distorted, noise) if self.colour else distorted
+        distorted = self._recoloured(distorted, noise) if self.colour else distorted
+        return self._cut_out(distorted, noise) if self.cutout else distorted
+
+    def _bends(self, images: Tensor, noise: Noise) -> Tensor:
+        """What to add to each position that is sampled: (images, height, width, 2)."""
+        mesh = 2 * noise.uniform(images.new_empty(*images.shape[:-3], 2 * MESH**2)) - 1
+        down, across = (
+            F.interpolate(torch.eye(MESH).to(mesh)[None], side, mode="linear", align_corners=True)
+            for side in images.shape[-2:]
+        )
+        return (down[0].T @ (2 * self.warp * mesh.view(-1, 2, MESH, MESH)) @ across[0]).movedim(
+            1, -1
+        )
+
+    def _cut_out(self, images: Tensor, noise: Noise) -> Tensor:
+        centres = noise.uniform(images.new_empty(*images.shape[:-3], 2))[..., None].unbind(-2)
+        rows, columns = (
+            ((torch.arange(side).to(centre) + 0.5) / side - centre).abs() < self.cutout / 2
+            for side, centre in zip(images.shape[-2:], centres, strict=True)
+        )
+        is_hidden = rows[..., None, :, None] & columns[..., None, None, :]
+        return images.mean((-2, -1), keepdim=True).where(is_hidden, images)
 
     def _recoloured(self, images: Tensor, noise: Noise) -> Tensor:
         draws = noise.uniform(images.new_empty(*images.shape[:-3], 3))[..., None, None]

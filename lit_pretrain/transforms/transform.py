@@ -29,6 +29,10 @@ class Transform(ABC):
         """(batch, *shape) → the same. All randomness must come from `noise`."""
 
 
+def as_list(given: Transform | Sequence[Transform] | None) -> list[Transform]:
+    return [given] if isinstance(given, Transform) else list(given or ())
+
+
 def augmented(
     raw: Tensor,
     transforms: Sequence[Transform],

@@ -19,7 +19,14 @@ from lit_pretrain.layers import (
     ProbabilisticMaxPooling,
     Standardisation,
 )
-from lit_pretrain.modules import Augmentation, LayerPlan, LinearProbe, Pretrainer
+from lit_pretrain.modules import (
+    Augmentation,
+    LayerPlan,
+    LinearProbe,
+    Pretrainer,
+    PropagatedProbe,
+    SelfTrainer,
+)
 from lit_pretrain.rules import (
     DenoisingScoreMatching,
     MarginalisedDenoising,
@@ -112,6 +119,29 @@ def test_fine_tuning_resumes(resumes_exactly, classifier, rollback, validation):
         return stage, Reinitialisation(["h1"]), Rollback(**rollback)
 
     assert resumes_exactly(make, 2, max_epochs=None, max_steps=14, limit_val_batches=validation)
+
+
+@pytest.mark.parametrize("case", ["hebbian", "contrastive"])
+def test_the_rules_for_other_layers_resume(resumes_exactly, case):
+    assert resumes_exactly(lambda: import_module("jobs").CASES[case]()[:1], 1)
+
+
+@pytest.mark.parametrize("epoch", [1, 2])
+def test_self_training_resumes_while_it_follows_the_graph_and_after(
+    resumes_exactly, classifier, epoch
+):
+    def make():
+        return [classifier(SelfTrainer, batch_norm=True, threshold=0.4, propagated=0.6)]
+
+    assert resumes_exactly(make, epoch, max_epochs=3)
+
+
+def test_a_propagated_probe_resumes(toy, train, same, last):
+    def fit(*callbacks, resume=None):
+        return train(PropagatedProbe(layers={}), toy(labels=9), *callbacks, resume=resume)
+
+    whole = fit(ModelCheckpoint(last.parent, last.stem, every_n_train_steps=1))
+    assert same(fit(resume=last), whole) and whole.network.head.weight.any()
 
 
 def test_the_best_weights_survive_a_resume(resumes_exactly, classifier):

@@ -21,8 +21,8 @@ sweeps = pytest.importorskip("sweeps", reason="pip install --no-deps sweeps")
 SWEEPS = {n: yaml.safe_load(p.read_bytes()) for n, p in configs.shipped().items() if "sweeps/" in n}
 SHORTER = {
     "sample/compare": [
-        "--recipes.strong.steps=2",
-        *(f"--networks.cdbn.layers.conv{n}.epochs=1" for n in (1, 2)),
+        *(f"--recipes.{name}.steps=2" for name in ("strong", "self-training")),
+        *(f"--networks.cdbn.layers.conv{n}.epochs=1" for n in (1, 2, 3)),
     ],
     "sample/transfer": [
         "--recipes.strong.steps=2",
@@ -33,8 +33,6 @@ SHORTER = {
 
 def reached(pretrainer, tuner):
     """Each swept setting, read from the objects that trained."""
-    conv1 = pretrainer.network.layers.get("conv1")
-    plans, rules = pretrainer.plans, pretrainer.rule_of
     [optimizer] = tuner.trainer.optimizers
     resets = [c.layers for c in tuner.trainer.callbacks if isinstance(c, Reinitialisation)]
     return {
@@ -44,10 +42,13 @@ def reached(pretrainer, tuner):
         "augmentation.rotation": lambda: tuner.transforms[0].rotation,
         "strong.batch_size": lambda: tuner.trainer.train_dataloader.batch_size,
         "conv1.lr": lambda: pretrainer.trainer.optimizers[0].param_groups[0]["initial_lr"],
-        "rule.noise": lambda: rules["conv1"].deviation,
-        "layer.filters": lambda: len(conv1.weight),
-        "rule.steps": lambda: rules["conv2"].steps,
-        "init.scale": lambda: plans["conv2"].init.scale,
+        "rule.noise": lambda: pretrainer.rule_of["conv1"].deviation,
+        "layer.filters": lambda: len(pretrainer.network.layers["conv1"].weight),
+        "rule.steps": lambda: pretrainer.rule_of["conv2"].steps,
+        "init.scale": lambda: pretrainer.plans["conv2"].init.scale,
+        "model.threshold": lambda: tuner.threshold,
+        "model.propagated": lambda: tuner.propagated,
+        "strong.warp": lambda: tuner.strong[0].warp,
         "1.reinitialise": lambda: reduce(list.__add__, resets, []),
     }
 
@@ -87,11 +88,12 @@ def test_drawn_values_reach_the_model_and_no_trial_sees_the_test_set(command, mo
         monkeypatch.setenv("WANDB_RUN_ID", f"trial{number}")
         run = command(*line[4:], *SHORTER[line[5].removeprefix("--config=")])
         assert run.status == 0, run.err
-        found = reached([stage for stage in stages if not stage.supervised][-1], stages[-1])
+        found = reached(next((s for s in stages[::-1] if not s.supervised), None), stages[-1])
         for parameter, value in drawn[-1].config.items():
             assert found[".".join(parameter.split(".")[-2:])]() == value["value"], parameter
 
-    assert sum(not stage.supervised for stage in stages) == 1 + (name == "sweeps/pretrain")
+    pretrainings = {"sweeps/pretrain": 2, "sweeps/self-training": 0}.get(name, 1)
+    assert sum(not stage.supervised for stage in stages) == pretrainings
     trials = sorted(Path("runs").glob("*-trial-*"))
     assert len(trials) == 2 and set(evaluated) == {"val"}
     for number, folder in enumerate(trials):

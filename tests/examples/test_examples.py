@@ -11,7 +11,7 @@ import torch
 import lit_pretrain
 from lit_pretrain.layers import Convolutional, Dense
 from lit_pretrain.runtime import workers
-from lit_pretrain.study.design import own_networks, proposal
+from lit_pretrain.study.design import own_methods, own_networks, proposal
 from lit_pretrain.testing import check_contract
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -69,7 +69,7 @@ def test_the_module_trains_and_without_focus_is_the_plain_one(command):
 
 
 def test_the_notebook_runs(command, monkeypatch):
-    monkeypatch.setattr(own_networks, "FEWEST_UPDATES", 60)
+    monkeypatch.setattr(own_methods, "FEWEST_UPDATES", 60)
     monkeypatch.setattr(own_networks, "PRETRAINING_UPDATES", {"dense": 1})
     monkeypatch.setattr(proposal, "_rivals", lambda *_: {})
     monkeypatch.setattr(workers, "usable_workers", lambda _: 1)

@@ -14,6 +14,7 @@ from lit_pretrain.noise import Noise
 
 CASES = [
     "cd", "dsm", "msda", "example", "pcd", "sparse pooling", "fine-tuner", "batch norm", "probe",
+    "hebbian", "contrastive", "self-trainer", "propagation",
 ]  # fmt: skip
 
 
@@ -23,7 +24,7 @@ def test_each_module_and_callback_matches_its_cpu_result(toy, train, tmp_path, c
 
     def trained(accelerator):
         stage, callbacks = jobs.CASES[case]()
-        data = toy(side=11).variant(seed=1)  # Maps of 9×9 are too large for the probe.
+        data = toy(side=11, labels=45).variant(seed=1)  # Maps of 9×9 are too large for the probe.
         callbacks += [jobs.FixedNoise(), Pictures()]
         train(stage, data, *callbacks, accelerator=accelerator, default_root_dir=tmp_path)
         scores = training.evaluate(stage.network, data, "val", accelerator)

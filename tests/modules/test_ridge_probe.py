@@ -56,9 +56,9 @@ def layers(tiny_weights):
 def test_the_solution_is_scikit_learns(features):
     rows, targets, weights = torch.randn(20, features) + 1, torch.randn(20, 3), torch.rand(20) + 0.1
     expected = Ridge(0.3).fit(rows.double(), targets.double(), weights.double())
-    weight, bias = ridge.solve(rows, targets, weights, 0.3)
-    np.testing.assert_allclose(weight, expected.coef_, atol=1e-5)
-    np.testing.assert_allclose(bias, expected.intercept_, atol=1e-5)
+    found = ridge.solve(ridge.Rows(rows, targets, weights), 0.3)
+    np.testing.assert_allclose(found.weight, expected.coef_, atol=1e-5)
+    np.testing.assert_allclose(found.bias, expected.intercept_, atol=1e-5)
 
 
 def test_held_out_answers_are_those_of_fitting_without_each_unit_in_any_view():
@@ -70,12 +70,12 @@ def test_held_out_answers_are_those_of_fitting_without_each_unit_in_any_view():
     trial = ridge.best_trial(views, problem)
     for unit in units.unique():
         kept = units != unit
-        weight, bias = ridge.solve(
+        rows = ridge.Rows(
             torch.cat([view[kept] for view in views]),
             problem.targets[kept].repeat(2, 1),
             problem.weights[kept].repeat(2),
-            trial.penalty,
         )
+        weight, bias = vars(ridge.solve(rows, trial.penalty)).values()
         expected = views[0][~kept].double() @ weight.T + bias
         assert_close(trial.answers[~kept], expected, atol=0.01, rtol=0)
 
@@ -131,9 +131,9 @@ def test_examples_beyond_those_searched_count_as_much_as_those_with_views(
 ):
     totals, solve = [], ridge.solve
 
-    def weighing(rows, targets, weights, penalty):
-        totals.append(weights @ targets)
-        return solve(rows, targets, weights, penalty)
+    def weighing(rows, penalty):
+        totals.append(rows.weights @ rows.targets)
+        return solve(rows, penalty)
 
     class Uneven(Marks):
         def load(self):
@@ -155,7 +155,7 @@ def test_a_quantity_is_answered_in_its_own_units(train):
 
     network, test = train(RidgeProbe(layers={}), Line()).network, Line().split("test")
     assert_close(training.scores(network, test)[:, 0], test.labels, atol=0.5, rtol=0)
-    with pytest.raises(ConfigError, match="need a Backbone"):
+    with pytest.raises(ConfigError, match="need images"):
         train(RidgeProbe(layers={}, flips=True), Line())
 
 
@@ -194,3 +194,12 @@ def test_resizing_before_the_distortion_changes_nothing_else(toy, train, classif
     assert_close(
         early.state_dict(), train(classifier(), Small().variant(seed=1)).network.state_dict()
     )
+
+
+def test_any_network_is_also_fitted_to_all_mirrored_images_if_asked(toy, train, monkeypatch):
+    monkeypatch.setattr("lit_pretrain.modules.ridge_probe.MOST_SEARCHED", 12)
+    images = toy().split("test").inputs()
+    for flips in (True, None):
+        network = train(RidgeProbe(layers={}, flips=flips), toy()).network
+        gap = (network(images) - network(images.flip(-1))).abs().mean() / network(images).std()
+        assert (gap < 0.2) == bool(flips)

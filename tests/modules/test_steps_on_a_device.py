@@ -6,6 +6,7 @@ from pytorch_lightning import Callback
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from lit_pretrain.layers import (
+    Competitive,
     Convolutional,
     Dense,
     Gaussian,
@@ -13,11 +14,20 @@ from lit_pretrain.layers import (
     PatchWhitening,
     ProbabilisticMaxPooling,
 )
-from lit_pretrain.modules import Augmentation, FineTuner, LayerPlan, Patches, Pretrainer
+from lit_pretrain.modules import (
+    Augmentation,
+    FineTuner,
+    LayerPlan,
+    Patches,
+    Pretrainer,
+    SelfTrainer,
+)
 from lit_pretrain.rules import (
+    Contrastive,
     ContrastiveDivergence,
     DenoisingScoreMatching,
     PersistentContrastiveDivergence,
+    SoftHebb,
     Sparsity,
 )
 
@@ -51,6 +61,16 @@ def fine_tuning():
     )
 
 
+def two_rules():
+    bottom = LayerPlan(Competitive(8, 3), SoftHebb(), lr=1e-3, momentum=0)
+    return Pretrainer({"conv1": bottom, "h2": LayerPlan(Competitive(4), Contrastive(), lr=1e-3)})
+
+
+def self_training():
+    layers = {"conv1": Convolutional(8, 3, pool=2, hidden=NoisyReLU())}
+    return SelfTrainer(layers=layers, batch_norm=True, propagated=0.5)
+
+
 class Operators(TorchDispatchMode, Callback):
     def __init__(self):
         super().__init__()
@@ -67,14 +87,14 @@ class Operators(TorchDispatchMode, Callback):
         self.__exit__(None, None, None)
 
 
-@pytest.mark.parametrize("make", [pretraining, generative, fine_tuning])
+@pytest.mark.parametrize("make", [pretraining, generative, fine_tuning, two_rules, self_training])
 def test_a_step_reads_no_value_back(make, train, toy):
     operators = Operators()
     train(make(), toy(), operators)
     assert "bmm" in operators.names and not operators.names & set(READS_BACK)
 
 
-@pytest.mark.parametrize("make", [pretraining, generative, fine_tuning])
+@pytest.mark.parametrize("make", [pretraining, generative, fine_tuning, two_rules, self_training])
 def test_mixed_precision_learns_nearly_the_same_single_precision_weights(make, train, toy):
     exact, mixed = (
         train(make(), toy(), precision=precision).network for precision in ("32-true", "bf16-mixed")

@@ -22,6 +22,9 @@ CASES = [
     "batch norm",
     "probe",
     "torch's batch norm",
+    "hebbian",
+    "contrastive",
+    "propagation",
 ]
 WITH_CHAINS = {"chains": "chain", "pcd": "chains"}
 TWO = "--trainer.devices=2", "--trainer.strategy=ddp"
@@ -35,7 +38,7 @@ def ranks(launch, tmp_path_factory):
     return [torch.load(folder / f"rank{rank}.pt") for rank in range(2)]
 
 
-@pytest.mark.parametrize("case", [*CASES, *WITH_CHAINS, "drawn"])
+@pytest.mark.parametrize("case", [*CASES, *WITH_CHAINS, "drawn", "self-trainer"])
 def test_ranks_draw_their_own_noise_and_end_with_identical_weights(ranks, case):
     first, second = ranks
     assert_close(first[case], second[case], rtol=0, atol=0)

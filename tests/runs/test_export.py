@@ -16,6 +16,7 @@ from safetensors import safe_open
 from lit_pretrain import runs
 from lit_pretrain.layers import (
     Binarisation,
+    Competitive,
     Convolutional,
     Dense,
     Init,
@@ -55,6 +56,11 @@ def pooling():
     return Network((1, 6, 7), layers, [Binarisation()]), torch.rand(70, 1, 6, 7)
 
 
+def competitive():
+    layers = {"conv1": Competitive(8, 5, 0.7, 4, 2), "conv2": Competitive(6, 3, grid=3)}
+    return Network((1, 10, 14), layers), torch.rand(70, 1, 10, 14)
+
+
 def dense():
     columns = [Column("a", "number", has_gaps=True), Column("b", "category", ["x", "y"])]
     inputs = torch.stack([100 * torch.rand(70), torch.arange(70) % 3 - 1], 1)
@@ -65,7 +71,7 @@ def dense():
 @pytest.fixture(scope="module")
 def exported(tmp_path_factory):
     folder, models = tmp_path_factory.mktemp("exports"), {}
-    for make in (convolutional, dense, pooling):
+    for make in (convolutional, dense, pooling, competitive):
         (network, inputs), name = make(), make.__name__
         network.add_head(["fêlé", "ok", "worn"], scale_features=True)
         next(iter(network.layers.values())).add_batch_norm()
@@ -81,7 +87,7 @@ def exported(tmp_path_factory):
     return folder, models
 
 
-@pytest.mark.parametrize("name", ["convolutional", "dense", "pooling"])
+@pytest.mark.parametrize("name", ["convolutional", "dense", "pooling", "competitive"])
 def test_onnx_matches_at_any_batch_size_with_plain_operators(exported, name):
     folder, (model, batches) = exported[0], exported[1][name]
     session = onnxruntime.InferenceSession(folder / f"{name}.onnx")
@@ -101,7 +107,7 @@ def test_pt2_matches_without_this_package(exported):
         torch.testing.assert_close(outputs, list(map(model, batches)), atol=1e-4, rtol=0)
 
 
-@pytest.mark.parametrize("name", ["convolutional", "dense", "pooling"])
+@pytest.mark.parametrize("name", ["convolutional", "dense", "pooling", "competitive"])
 def test_pt2_runs_on_the_device_that_it_is_moved_to(exported, name):
     program = torch.export.load(exported[0] / f"{name}.pt2")
     assert "cpu" not in program.graph_module.code

@@ -11,7 +11,7 @@ import yaml
 import lit_pretrain
 from lit_pretrain.runs.files import read_json
 from lit_pretrain.study import command as study_command
-from lit_pretrain.study.design import own_networks
+from lit_pretrain.study.design import own_methods
 from lit_pretrain.study.execution import worker
 
 RIVALS = "--methods=[extra-trees, logistic-regression]"
@@ -26,7 +26,7 @@ def rings(count, seed=0):
 
 @pytest.fixture
 def study(command, monkeypatch):
-    monkeypatch.setattr(own_networks, "FEWEST_UPDATES", 10)
+    monkeypatch.setattr(own_methods, "FEWEST_UPDATES", 10)
     monkeypatch.setattr("lit_pretrain.rivals.shipped.TREES", 30)
 
     def run(table, *flags, out="study", report=False):
@@ -165,7 +165,7 @@ def test_a_flag_without_a_meaning_is_refused(command, flags, message):
 
 
 def test_a_backbone_from_a_file_is_probed_tuned_and_judged(command, tiny_weights, monkeypatch):
-    monkeypatch.setattr(own_networks, "FEWEST_UPDATES", 2)
+    monkeypatch.setattr(own_methods, "FEWEST_UPDATES", 2)
     monkeypatch.setattr("lit_pretrain.study.design.backbone_methods._size_for", lambda *_: 32)
     labels = np.arange(24) % 2
     pixels = np.random.default_rng(0).integers(100, size=(24, 60, 80, 3), dtype=np.uint8)

@@ -16,7 +16,7 @@ from lit_pretrain.layers import Backbone
 from lit_pretrain.layers.backbones import hub
 from lit_pretrain.runs.files import read_json
 from lit_pretrain.study import command as study_command
-from lit_pretrain.study.design import own_networks
+from lit_pretrain.study.design import own_methods, own_networks
 
 FEW = "--methods=[strong-scratch, logistic-regression]"
 
@@ -27,8 +27,8 @@ def noise(count, seed=0):
 
 @pytest.fixture
 def study(command, monkeypatch):
-    monkeypatch.setattr(own_networks, "FEWEST_UPDATES", 30)
-    monkeypatch.setattr(own_networks, "FEWEST_EPOCHS", 1)
+    monkeypatch.setattr(own_methods, "FEWEST_UPDATES", 30)
+    monkeypatch.setattr(own_methods, "FEWEST_EPOCHS", 1)
     monkeypatch.setattr(own_networks, "PRETRAINING_UPDATES", {"dense": 1, "convolutional": 1})
 
     def run(data, *flags, report=False):

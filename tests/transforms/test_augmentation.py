@@ -61,3 +61,20 @@ def test_colour_changes_each_image_by_its_own_amounts():
     assert 0.8 <= brightness.min() < 0.82 and 1.18 < brightness.max() <= 1.2
     spread = (changed[:, 2, 0, 0] - changed[:, 0, 0, 0]) / (0.4 * brightness)
     assert 0.8**2 <= spread.min() < 0.8 and 1.2 < spread.max() <= 1.2**2
+
+
+def test_a_warp_moves_each_pixel_smoothly_and_at_most_so_far():
+    columns = torch.linspace(0, 1, 41).expand(50, 1, 30, 41)
+    moves = (Augmentation(warp=0.1)(columns, Noise(0)) - columns) * 40 / 41
+    assert 0.08 < moves.abs().max() <= 0.1 and moves.std(0).min() > 0.01
+    assert max(moves.diff(dim=axis).abs().max() for axis in (-1, -2)) < 0.025
+
+
+def test_a_cutout_is_one_square_in_the_images_mean_colour():
+    images = torch.rand(200, 3, 20, 20)
+    cut = Augmentation(cutout=0.3)(images, Noise(0))
+    is_hidden = (cut - images.mean((2, 3), keepdim=True)).abs().amax(1) < 1e-5
+    rows, columns = is_hidden.any(2).sum(1), is_hidden.any(1).sum(1)
+    assert torch.equal(is_hidden.sum((1, 2)), rows * columns)
+    assert (rows.min(), rows.max(), columns.max()) == (3, 6, 6)
+    assert (cut - images).abs().amax(1)[~is_hidden].max() < 1e-4

@@ -26,6 +26,7 @@ from lit_pretrain.callbacks import (
 from lit_pretrain.datamodules.examples import digest
 from lit_pretrain.layers import (
     Backbone,
+    Competitive,
     Convolutional,
     Dense,
     Gaussian,
@@ -33,13 +34,15 @@ from lit_pretrain.layers import (
     ProbabilisticMaxPooling,
     Standardisation,
 )
-from lit_pretrain.modules import Augmentation, RidgeProbe
+from lit_pretrain.modules import Augmentation, PropagatedProbe, RidgeProbe, SelfTrainer
 from lit_pretrain.noise import Noise
 from lit_pretrain.rules import (
+    Contrastive,
     ContrastiveDivergence,
     DenoisingScoreMatching,
     MarginalisedDenoising,
     PersistentContrastiveDivergence,
+    SoftHebb,
     Sparsity,
 )
 
@@ -73,6 +76,10 @@ def pretrainer(layer, rule):
     return Pretrainer(plans, steps), [MomentumRamp(), MaxNorm(0.5), OnlineProbe(), Monitor()]
 
 
+def alone(layer, rule, **plan):
+    return Pretrainer({"h1": LayerPlan(layer, rule, epochs=2, **plan)}), []
+
+
 def classifier(kind, layers=None, **settings):
     layers = layers or {"conv1": Convolutional(8, 3, pool=2, hidden=NoisyReLU()), "h2": Dense(5)}
     optimizer = partial(torch.optim.SGD, lr=0.3, momentum=0.9)
@@ -95,6 +102,12 @@ CASES = {
     "batch norm": lambda: classifier(FineTuner, batch_norm=True),
     "probe": lambda: classifier(LinearProbe),
     "torch's batch norm": lambda: classifier(FineTuner, {"h1": Normalised()}),
+    "hebbian": lambda: alone(Competitive(8, 3, pool=2, grid=2), SoftHebb(), momentum=0),
+    "contrastive": lambda: alone(Normalised(), Contrastive(width=8, size=4)),
+    "self-trainer": lambda: classifier(
+        SelfTrainer, batch_norm=True, unlabelled_batch=8, threshold=0.4, propagated=0.4
+    ),
+    "propagation": lambda: (PropagatedProbe(layers={"h1": Competitive(4, 3)}), []),
     "drawn": lambda: classifier(Consistent),
 }
 
@@ -115,7 +128,9 @@ def weights(case, ranks, size, fixed):
     stage, callbacks = CASES[case]()
     length = {} if isinstance(stage, Pretrainer) else {"max_epochs": 2}
     own = {"callbacks": callbacks + [FixedNoise()] * fixed, "precision": "64-true", **length}
-    training.train(stage, Toy(size, batch_size=20 // ranks).variant(seed=1), settings(ranks) | own)
+    labels = 12 if case == "propagation" else None  # It leaves the labelled out of its pool.
+    data = Toy(size, batch_size=20 // ranks, labels=labels).variant(seed=1)
+    training.train(stage, data, settings(ranks) | own)
     return stage
 
 

@@ -86,7 +86,7 @@ def _unanswered(findings: Findings) -> Iterator[str]:
             "than any of these methods."
         )
     if findings.subject not in answered:
-        hint = " The default study has both, and --effort quick has neither." if summary else ""
+        hint = " The default --effort tries both." if summary else ""
         yield (
             f"There is no verdict on {findings.subject}. That takes a finished network with it, "
             f"and one without.{hint}"

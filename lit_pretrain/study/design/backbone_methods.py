@@ -2,13 +2,16 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 from lit_pretrain.datamodules import Files
 from lit_pretrain.layers.backbones import hub, models
 from lit_pretrain.modules.ridge_probe import CENTRE
 from lit_pretrain.settings.parser import Config, config_of
-from lit_pretrain.study.design.own_networks import DISTORTIONS, may_be_turned
-from lit_pretrain.study.design.preferences import Preferences
+from lit_pretrain.study.design import own_networks
+from lit_pretrain.study.design.own_methods import DISTORTIONS, SELF_TRAINING_COST, strong_view
+from lit_pretrain.study.design.own_networks import may_be_turned
+from lit_pretrain.study.design.preferences import Effort, Preferences
 
 # Both are under Apache-2.0. docs/backbones.md gives the reasons.
 PROBED, TUNED = "vit_small_patch14_dinov2.lvd142m", "convnext_atto.d2_in1k"
@@ -18,9 +21,11 @@ FULL_SIZE, HALF_SIZE = 224, 112
 MOST_LABELS_AT_FULL_SIZE, MOST_ENLARGEMENT = 1000, 4
 # Most convolutional networks halve their maps five times.
 STRIDE = 32
-TUNING_BATCH = 16
+TUNING_BATCH, UNLABELLED_BATCH, CONTRASTIVE_BATCH = 16, 24, 32
 # A transformer's features are lost at the rate that suits a convolutional network.
 CONVOLUTIONAL_RATE, TRANSFORMER_RATE = 3e-4, 3e-5
+# Each costs a forward pass of the backbone.
+MOST_PROPAGATED: dict[Effort, int] = {"quick": 1000, "normal": 1000, "thorough": 10_000}
 
 
 @dataclass(frozen=True)
@@ -39,15 +44,23 @@ class BackboneMethods:
         self.probed, self.tuned = (preferences.backbone or name for name in (PROBED, TUNED))
         self.tuning = THOROUGH_TUNING if preferences.effort == "thorough" else USUAL_TUNING
         self.are_photos = data.input_format.values == "bytes" and data.dims[0] in (1, 3)
+        self.view = strong_view(data, preferences)
 
     def methods(self) -> dict[str, Config]:
-        probe = {"probe": "ridge"}
+        probe, tune = {"probe": "ridge"}, {"finetune": "backbone"}
+        methods = {
+            "backbone-probe": ("probed", [probe]),
+            "backbone-finetune": ("tuned", [probe, tune]),
+            "backbone-contrastive": ("contrasted", [{"pretrain": "unlabelled"}, probe, tune]),
+        }
+        if not self.data.dataset.regression:
+            methods |= {
+                "backbone-propagated": ("probed", [{"probe": "backbone-propagation"}]),
+                "backbone-self-trained": ("tuned", [probe, {"finetune": "backbone-self-training"}]),
+            }
         return {
-            "backbone-probe": {"network": "probed-backbone", "stages": [probe]},
-            "backbone-finetune": {
-                "network": "tuned-backbone",
-                "stages": [probe, {"finetune": "backbone"}],
-            },
+            name: {"network": f"{kind}-backbone", "stages": stages}
+            for name, (kind, stages) in methods.items()
         }
 
     def networks(self) -> dict[str, Config]:
@@ -58,28 +71,51 @@ class BackboneMethods:
             "thorough": True,
         }[self.preferences.effort]
         size = FULL_SIZE if is_large and is_affordable else HALF_SIZE
+        tuned = self._network(self.tuned, self.tuning.size, 1)
         return {
             "probed-backbone": self._network(self.probed, size, PROBED_DEPTHS),
-            "tuned-backbone": self._network(self.tuned, self.tuning.size, 1),
+            "tuned-backbone": tuned,
+            "contrasted-backbone": own_networks.contrasted(
+                tuned, self.view, self._rate / 3, CONTRASTIVE_BATCH
+            ),
         }
 
     def recipes(self) -> dict[str, Config]:
-        views = {name: getattr(self.preferences, name) for name in ("flips", "turns", "crop")}
-        size = _size_for(self.tuned, self.tuning.size)
-        rate = TRANSFORMER_RATE if _attends(self.tuned, size) else CONVOLUTIONAL_RATE
-        tuner = config_of(
-            "FineTuner",
-            optimizer=config_of("AdamW", lr=rate, weight_decay=0.05),
+        probe = {name: getattr(self.preferences, name) for name in ("flips", "turns", "crop")}
+        probe["statistics"], most = "train", MOST_PROPAGATED[self.preferences.effort]
+        return {
+            "ridge": {"model": config_of("RidgeProbe", **probe), "steps": 1},
+            "backbone-propagation": {
+                "model": config_of("PropagatedProbe", **probe, most_unlabelled=most),
+                "steps": 1,
+            },
+            "backbone": self._tuning("FineTuner", 1),
+            # As much computation as plain fine-tuning has.
+            "backbone-self-training": self._tuning(
+                "SelfTrainer",
+                SELF_TRAINING_COST,
+                unlabelled_batch=UNLABELLED_BATCH,
+                strong=self.view,
+            ),
+        }
+
+    def _tuning(self, kind: str, cost: int, **settings: object) -> Config:
+        model = config_of(
+            kind,
+            optimizer=config_of("AdamW", lr=self._rate, weight_decay=0.05),
             schedule="one_cycle",
             label_smoothing=0.1,
             statistics="train",
             augmentation=DISTORTIONS if may_be_turned(self.data) else None,
+            **settings,
         )
-        length = {"steps": self.tuning.steps, "epochs": self.tuning.epochs}
-        return {
-            "ridge": {"model": config_of("RidgeProbe", statistics="train", **views), "steps": 1},
-            "backbone": {"model": tuner, **length, "batch_size": TUNING_BATCH},
-        }
+        steps, epochs = (math.ceil(n / cost) for n in (self.tuning.steps, self.tuning.epochs))
+        return {"model": model, "steps": steps, "epochs": epochs, "batch_size": TUNING_BATCH}
+
+    @cached_property
+    def _rate(self) -> float:
+        size = _size_for(self.tuned, self.tuning.size)
+        return TRANSFORMER_RATE if _attends(self.tuned, size) else CONVOLUTIONAL_RATE
 
     def _network(self, name: str, wanted: int, depths: int) -> Config:
         size, file = _size_for(name, wanted), self.preferences.backbone_weights

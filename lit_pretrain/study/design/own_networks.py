@@ -1,4 +1,4 @@
-"""The networks and recipes of a proposed study that learn from the user's data alone."""
+"""The networks of a proposed study that learn from the user's data alone."""
 
 import math
 
@@ -6,9 +6,7 @@ from lit_pretrain.datamodules import Files
 from lit_pretrain.inputs.axes import is_long
 from lit_pretrain.inputs.reader import usual_side, with_longer_side
 from lit_pretrain.settings.parser import Config, config_of
-from lit_pretrain.study.design.preferences import Preferences
 
-FEWEST_UPDATES, FEWEST_EPOCHS = 400, 15
 PRETRAINING_UPDATES = {"dense": 600, "convolutional": 200}
 # The first layer's stride brings its maps down to this size at most.
 LARGEST_MAPS = 32
@@ -18,16 +16,49 @@ FILTERS = (32, 64, 96, 96)
 LARGEST_WHOLE = 64
 # Of the noise that score matching adds to standardised input.
 NOISE = 0.7
-DISTORTIONS = {"rotation": 10, "scale": 0.1, "shift": 0.06}
+CONTRASTIVE_UPDATES = 300
+HEBBIAN_UPDATES, HEBBIAN_BATCH = 500, 10
+# The second competitive layer meets maps of about this side.
+HEBBIAN_MAPS = 16
 
 
 def network(data: Files) -> tuple[str, Config]:
     return ("convolutional", _convolutional(data)) if are_images(data) else ("dense", _dense(data))
 
 
-def recipes(data: Files, preferences: Preferences) -> dict[str, Config]:
-    """Each has a fixed length, so that no label is spent on deciding when to stop."""
-    return {"strong": _strong(data, preferences), "linear": _linear()}
+def contrasted(stack: Config, view: object, lr: float, batch_size: int) -> Config:
+    """The same layers, all trained together on two such views."""
+    layers = {name: {"layer": plan["layer"]} for name, plan in stack["layers"].items()}
+    bottom, top = next(iter(layers)), next(reversed(layers))
+    rule = config_of("Contrastive", augmentation=view)
+    plan = _plan(layers[top]["layer"], rule, lr, CONTRASTIVE_UPDATES) | {"from_layer": bottom}
+    return stack | {"layers": layers | {top: plan}, "batch_size": batch_size}
+
+
+def competitive(data: Files) -> Config:
+    """Wide and shallow, since only a linear head is trained on it."""
+
+    def plan(lr: float, sharpness: float, **layer: object) -> Config:
+        rule = config_of("SoftHebb", sharpness=sharpness)
+        schedule = {"lr": lr, "momentum": 0.0, "min_steps": HEBBIAN_UPDATES}
+        return {"layer": config_of("Competitive", **layer), "rule": rule, **schedule}
+
+    if not are_images(data):
+        flat = {"preprocessing": _dense(data)["preprocessing"], "batch_size": HEBBIAN_BATCH}
+        return flat | {"layers": {"h1": plan(0.02, 0.65, filters=512)}}
+    size, steps = list(data.dims[1:]), [config_of("Standardisation", per_channel=True)]
+    if (excess := min(size) / LARGEST_WHOLE) > 1:
+        size = [round(side / excess) for side in size]
+        steps.insert(0, config_of("Resize", size=size))
+    stride = math.ceil(min(size) / HEBBIAN_MAPS)
+    layers = {
+        "conv1": plan(
+            0.08, 1.0, filters=64, kernel=5, power=0.7, pool=stride + 2, pool_stride=stride
+        ),
+        "conv2": plan(0.02, 0.65, filters=384, kernel=3, pool=4, pool_stride=2, grid=3),
+    }
+    whitened = [*steps, config_of("PatchWhitening", epsilon=0.1)]
+    return {"preprocessing": whitened, "batch_size": HEBBIAN_BATCH, "layers": layers}
 
 
 def are_images(data: Files) -> bool:
@@ -96,30 +127,6 @@ def _convolutional(data: Files) -> Config:
 def _plan(layer: Config, rule: Config | str, lr: float, steps: int) -> Config:
     schedule = {"optimizer": "adam", "lr": lr, "schedule": "linear", "min_steps": steps}
     return {"layer": layer, "rule": rule, **schedule}
-
-
-def _strong(data: Files, preferences: Preferences) -> Config:
-    settings: Config = {"dropout": 0.1}
-    if are_images(data):
-        # Only on the user's word: a mirrored letter or part may be another one.
-        symmetries = {"flips": bool(preferences.flips), "turns": bool(preferences.turns)}
-        both = [config_of("Symmetries", **symmetries), config_of("Augmentation", **DISTORTIONS)]
-        changes = both if any(symmetries.values()) else DISTORTIONS
-        settings = {"batch_norm": True, "augmentation": changes if may_be_turned(data) else None}
-    optimizer = config_of("AdamW", lr=0.003, weight_decay=0.1)
-    return {
-        "model": config_of("FineTuner", optimizer=optimizer, schedule="one_cycle", **settings),
-        "steps": FEWEST_UPDATES,
-        "epochs": FEWEST_EPOCHS,
-        "batch_size": 32 if len(data.dataset.pool) < 5000 else 128,
-    }
-
-
-def _linear() -> Config:
-    model = config_of(
-        "LinearProbe", optimizer=config_of("Adam", lr=0.01), schedule="cosine", l2=0.01
-    )
-    return {"model": model, "steps": FEWEST_UPDATES, "epochs": 5, "batch_size": 64}
 
 
 def _gaussian(sigma: float) -> Config:

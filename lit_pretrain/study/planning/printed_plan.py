@@ -12,6 +12,7 @@ from lit_pretrain.layers import Backbone, Layer, Network
 from lit_pretrain.layers.backbones import hub
 from lit_pretrain.layers.looking import looking
 from lit_pretrain.layers.part import format_shape
+from lit_pretrain.modules import LinearProbe, PropagatedProbe, RidgeProbe, SelfTrainer
 from lit_pretrain.runs.private import cache_folder
 from lit_pretrain.runtime import workers
 from lit_pretrain.study.planning.data_summary import DataSummary
@@ -82,13 +83,20 @@ class PrintedPlan:
         stage_config = stage.config
         if stage_config.is_rival:
             return STAGE + RIVAL_SECONDS_PER_LABEL * stage.examples
-        if stage_config.model["class_path"].endswith("RidgeProbe"):
+        module, batch = stage_config.build()[0], float(stage_config.batch_size)
+        if isinstance(module, RidgeProbe):
+            seen = VIEWS * stage.examples
+            if isinstance(module, PropagatedProbe):  # Its twin has paid for the labelled images.
+                pool = len(self.graph.bank.get(stage.task, stage.draw).split("unlabelled"))
+                seen = min(pool, module.most_unlabelled or pool)
             # The folds share their features.
-            return STAGE + VIEWS * stage.examples * forward / self.graph.design.folds_at("pool")
-        if stage_config.model["class_path"].endswith("LinearProbe"):
+            return STAGE + seen * forward / self.graph.design.folds_at("pool")
+        if isinstance(module, LinearProbe):
             return STAGE + stage.steps * STEP + 2 * stage.examples * forward
+        if isinstance(module, SelfTrainer):
+            batch += module.unlabelled_batch * (1 + 1 / PASSES)
         passes = PASSES if stage_config.supervised else PASSES / 3  # One layer learns at a time.
-        return STAGE + stage.steps * (STEP + passes * stage_config.batch_size * forward)
+        return STAGE + stage.steps * (STEP + passes * batch * forward)
 
     def _disk(self, data: Files) -> str:
         storage = data.survey.storage
