@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from lit_pretrain.layers import Init, Layer, Network
+from lit_pretrain.layers.input_format import InputFormat
 from lit_pretrain.layers.looking import looking
 from lit_pretrain.noise import Noise
 from lit_pretrain.rules import ContrastiveDivergence, Rule, SolvedRule, UpdateRule
@@ -74,7 +75,7 @@ def _check_update(layer: Layer, rule: Rule, inputs: Tensor) -> None:
 
 def _after_one_update(untrained: Layer, rule: Rule, inputs: Tensor) -> Layer:
     (layer, rule), noise = copy.deepcopy((untrained, rule)), Noise(1)
-    transforms = rule.views_for(tuple(inputs.shape[1:]))
+    transforms = rule.views_for(InputFormat(tuple(inputs.shape[1:]), "raw"))
     views = [augmented(inputs.clone(), view, lambda raw: raw, noise) for view in transforms]
     arranged = rule.arrange(layer, torch.cat(views) if views else inputs)
     if isinstance(rule, SolvedRule):

@@ -29,8 +29,9 @@ recipes:
           augmentation: {rotation: 12, scale: 0.15, shear: 12, shift: 0.08}
         unlabelled_batch: 54
         strong: {rotation: 20, scale: 0.25, shear: 20, shift: 0.08, warp: 0.09}
-        propagated: 0.2
-    steps: 5000
+        # With a shorter share, crossed 7s drift over to the 2s in folds that have no label of one.
+        propagated: 0.6
+    steps: 4000
     batch_size: 10
   # It costs as much as self-training, and distorts its labelled images as strongly.
   strong:
@@ -40,7 +41,7 @@ recipes:
         <<: *tuning
         label_smoothing: 0.1
         augmentation: {rotation: 20, scale: 0.25, shear: 20, shift: 0.08, warp: 0.09}
-    steps: 16000
+    steps: 13000
     batch_size: 20
 
 methods:

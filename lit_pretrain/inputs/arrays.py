@@ -19,7 +19,7 @@ from lit_pretrain.inputs.archives import LABEL_KEYS, PARTS, Named
 from lit_pretrain.inputs.ranges import RangeCheck, span_of
 from lit_pretrain.inputs.reader import Options, Reader, Rows, Times, index_of
 from lit_pretrain.inputs.tables.dates import read_dates
-from lit_pretrain.layers.input_format import ArrayLayout, InputFormat
+from lit_pretrain.layers.input_format import ArrayLayout, InputFormat, is_long
 from lit_pretrain.layers.part import format_shape
 from lit_pretrain.wording import listed
 
@@ -82,13 +82,13 @@ class Arrays(Reader):
             return InputFormat(example or (1,), "raw", array=layout, span=span_of(lows, highs))
         is_last = len(example) == 3 and axes.has_channels_last(example, self.path, self.options)
         channels, *size = (example[2], *example[:2]) if is_last else (1, *example)[-3:]
-        is_long = axes.is_long((channels, *size))
+        is_stretched = is_long((channels, *size))
         could_be_pixels = channels in axes.USUAL_CHANNELS and lows.min() >= 0
-        could_be_pixels &= not is_long or array.dtype == np.uint8
+        could_be_pixels &= not is_stretched or array.dtype == np.uint8
         are_whole = highs.max() <= 255 and all(_are_whole(b).all() for b in self._batches(array))
         are_pixels = could_be_pixels and (are_whole or highs.max() <= 1)
         white = 255 if are_pixels and highs.max() > 1 else 1
-        if self.options.image_size or (are_pixels and not is_long):
+        if self.options.image_size or (are_pixels and not is_stretched):
             size = list(self.working_size(*size))
         are_bytes = are_pixels and (are_whole or all(map(pixels.fits_bytes, self._batches(array))))
         return InputFormat(

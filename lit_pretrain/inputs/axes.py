@@ -9,16 +9,10 @@ from numpy.typing import NDArray
 from lit_pretrain.errors import DataError
 from lit_pretrain.inputs import pixels
 from lit_pretrain.inputs.reader import Options
-from lit_pretrain.layers.input_format import InputFormat
+from lit_pretrain.layers.input_format import InputFormat, is_long
 from lit_pretrain.layers.part import Shape, format_shape
 
 USUAL_CHANNELS = (1, 3, 4)
-LONGEST_PICTURE = 2
-
-
-def is_long(shape: Shape) -> bool:
-    """Whether one channel of this size may be the readings of several sensors, and no picture."""
-    return len(shape) == 3 and shape[0] == 1 and max(shape[1:]) > LONGEST_PICTURE * min(shape[1:])
 
 
 def has_channels_last(example: Shape, path: Path, options: Options) -> bool:

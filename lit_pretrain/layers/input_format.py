@@ -8,6 +8,13 @@ Role = Literal["number", "category", "label", "group", "ID", "time", "text", "co
 LabelType = Literal["text", "integer", "float", "boolean"]
 Mark = Literal[".", ","]
 
+LONGEST_PICTURE = 2
+
+
+def is_long(shape: tuple[int, ...]) -> bool:
+    """Whether one channel of this size may be the readings of several sensors, and no picture."""
+    return len(shape) == 3 and shape[0] == 1 and max(shape[1:]) > LONGEST_PICTURE * min(shape[1:])
+
 
 @dataclass(frozen=True)
 class Span:
@@ -82,6 +89,20 @@ class InputFormat:
     @property
     def are_pixels(self) -> bool:
         return self.values in ("bytes", "deep")
+
+    @property
+    def are_photos(self) -> bool:
+        """Grey or colour images of 8 bits."""
+        return self.values == "bytes" and len(self.shape) == 3 and self.shape[0] in (1, 3)
+
+    @property
+    def is_long_array(self) -> bool:
+        return self.array is not None and is_long(self.shape)
+
+    @property
+    def may_be_turned(self) -> bool:
+        """A long array of plain numbers may hold several sensors, which a turn would blend."""
+        return len(self.shape) == 3 and (self.are_pixels or not self.is_long_array)
 
     @cached_property
     def inputs(self) -> list[Column]:

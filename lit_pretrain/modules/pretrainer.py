@@ -109,7 +109,7 @@ class Pretrainer(StageModule):
         for name, rule in self.rule_of.items():
             with about(f"Layer {name}"), noise.fork("rule", name).as_global():
                 network.layers[name].check_continues(self.plans[name].layer)
-                for transform in chain.from_iterable(rule.views_for(network.input_shape)):
+                for transform in chain.from_iterable(rule.views_for(network.input_format)):
                     transform.check(network.shape_for(transform.after_preprocessing))
                 rule.build(self.curriculum.layer(name, network))
 
@@ -210,7 +210,7 @@ class Pretrainer(StageModule):
         self._decayed = self.layer.decayed_weights()
         if isinstance(rule, UpdateRule):
             self._trained = rule.trained_parameters(self.layer)
-        self._views = rule.views_for(self.network.input_shape)
+        self._views = rule.views_for(self.network.input_format)
         self._cached = self._cache_input()
         if self._below:
             self.inspect(self._unsuitable_input)

@@ -24,7 +24,7 @@ FALL = 4.0
 # the rest would have no solution.
 LEAK = 1e-3
 TOLERANCE = 1e-3
-STEPS_TO_SETTLE = 10
+STEPS_TO_SETTLE, LEAST_KEPT = 10, 0.8
 
 
 class NeighbourGraph:
@@ -77,12 +77,20 @@ class NeighbourGraph:
         return torch.from_numpy(np.stack(solved, 1))
 
     def settled(self, scores: Tensor, targets: Tensor, rounds: int) -> Tensor:
-        """Each example takes its neighbourhood's class, so borders move to where edges are few."""
+        """Each example takes its neighbourhood's class, so borders move to where edges are few.
+
+        Where classes overlap there is no such place, and the largest would swallow the others. So
+        it stops short of a round that shrinks a class much.
+        """
+        votes = _votes(scores)
+        fewest = LEAST_KEPT * votes.sum(0)
         for _ in range(rounds):
-            shares = (F.one_hot(scores.argmax(1), scores.shape[1]) * _is_reached(scores)).float()
+            shares = votes
             for _ in range(STEPS_TO_SETTLE):
                 shares[: len(targets)] = targets
                 shares = torch.from_numpy(self.edges @ shares.numpy() / self.degrees[:, None])
+            if ((votes := _votes(shares)).sum(0) < fewest).any():
+                break
             scores = shares
         return scores
 
@@ -98,6 +106,10 @@ def surest(scores: Tensor, share: float) -> Tensor:
     for members in [order[guesses[order] == label] for label in range(scores.shape[1])]:
         guesses[members[max(round(share * len(members)), 1) :]] = -1
     return guesses
+
+
+def _votes(scores: Tensor) -> Tensor:
+    return (F.one_hot(scores.argmax(1), scores.shape[1]) * _is_reached(scores)).float()
 
 
 def _is_reached(scores: Tensor) -> Tensor:

@@ -37,7 +37,7 @@ class SelfTrainer(FineTuner):
     Args:
         unlabelled_batch: How many unlabelled examples a step takes, besides its labelled batch.
         threshold: The probability at which a guess is accepted, before any label smoothing.
-        strong: What makes a strong view. By default, one that suits the input's shape.
+        strong: What makes a strong view. By default, one that suits the input.
         propagated: The share of the steps, at the start, whose targets come from labels spread
             over a graph of nearest neighbours. The graph is of a pretrained stack's features, or
             else of the preprocessed input.
@@ -86,7 +86,7 @@ class SelfTrainer(FineTuner):
         # Even labels may have been picked class by class, but uneven ones are like their pool.
         self._aligns = metrics.are_uneven(labels)
         self.guessed, self.accepted = self._shares.clone(), torch.zeros_like(self._say)
-        self._strong_view = self.strong or strong_view(self.network.input_shape)
+        self._strong_view = self.strong or [strong_view(self.network.input_format)]
         self._graph_guesses = torch.empty(0, dtype=torch.long)
         steps = self.trainer.estimated_stepping_batches if self.propagated else 0
         require(steps < float("inf"), "propagated needs trainer.max_steps or max_epochs.")

@@ -9,6 +9,7 @@ from torch.nn import functional as F
 from lit_pretrain.errors import require
 from lit_pretrain.layers import Layer
 from lit_pretrain.layers.batch_norm import BatchNorm
+from lit_pretrain.layers.input_format import InputFormat
 from lit_pretrain.layers.part import Shape
 from lit_pretrain.noise import Noise
 from lit_pretrain.rules.rule import UpdateRule
@@ -28,7 +29,7 @@ class Contrastive(UpdateRule):
     rank, so batches of 128 or more work best.
 
     Args:
-        augmentation: What makes a view. By default, a strong view that suits the input's shape.
+        augmentation: What makes a view. By default, a strong view that suits the input.
         temperature: What the views' cosines are divided by.
         width: Of the projector's inner layer.
         size: Of the projector's output. The projector isn't kept in the network.
@@ -54,8 +55,8 @@ class Contrastive(UpdateRule):
         self.transforms, self.temperature = as_list(augmentation), temperature
         self.width, self.size = width, size
 
-    def views_for(self, shape: Shape) -> list[list[Transform]]:
-        return [self.transforms or strong_view(shape)] * 2
+    def views_for(self, inputs: InputFormat) -> list[list[Transform]]:
+        return [self.transforms or [strong_view(inputs)]] * 2
 
     def build(self, layer: Layer) -> None:
         self.projector = Projector(layer.output_shape, self.width, self.size)

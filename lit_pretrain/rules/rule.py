@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from lit_pretrain.layers import Gradients, Init, Layer
-from lit_pretrain.layers.part import Shape
+from lit_pretrain.layers.input_format import InputFormat
 from lit_pretrain.noise import Noise
 from lit_pretrain.transforms import Transform
 
@@ -71,8 +71,8 @@ class Rule(nn.Module):
     def check(self, layer: OwnLayer) -> None:
         """Raise `ConfigError` if the rule has no meaning for this layer's settings."""
 
-    def views_for(self, shape: Shape) -> Sequence[Sequence[Transform]]:
-        """For raw input of this shape. Define it in place of `views` if they depend on that."""
+    def views_for(self, inputs: InputFormat) -> Sequence[Sequence[Transform]]:
+        """Define it in place of `views` if they depend on what the raw input is."""
         return self.views
 
     def build(self, layer: OwnLayer) -> None:

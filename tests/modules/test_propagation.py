@@ -45,13 +45,29 @@ def test_scores_solve_poissons_equation_on_the_dense_graph(monkeypatch):
     assert expected.abs().mean() > 0.2
 
 
-def test_settling_is_repeated_averaging_with_the_labels_held():
+def test_settling_is_repeated_averaging_with_the_labels_held(monkeypatch):
+    monkeypatch.setattr(propagation, "LEAST_KEPT", 0)
     graph, scores = NeighbourGraph(torch.randn(30, 2), 4), torch.randn(30, 2)
     walk = F.normalize(torch.tensor(graph.edges.toarray()), p=1)
     expected = F.one_hot(scores.argmax(1)).float()
     for _ in range(10):
         expected = walk @ torch.cat([torch.eye(2), expected[2:]])
     assert_close(graph.settled(scores, torch.eye(2), 1), expected)
+
+
+@pytest.mark.parametrize("every", [2, 10], ids=["even", "uneven"])
+@pytest.mark.parametrize("seed", range(3))
+def test_settling_lets_no_class_swallow_one_that_it_overlaps(every, seed):
+    torch.manual_seed(seed)
+    labels = (torch.arange(1040) % every == 0).long()
+    graph = NeighbourGraph(torch.randn(1040, 30) + 3 * labels[:, None] * torch.eye(30)[0])
+    targets = F.one_hot(labels[:40]).float()
+    first = graph.scores(targets, 1 / targets.mean(0)[labels[:40]])
+
+    def least_recall(scores):
+        return min((scores[labels == own].argmax(1) == own).float().mean() for own in (0, 1))
+
+    assert least_recall(graph.settled(first, targets, 3)) > least_recall(first) - 0.15 > 0.3
 
 
 def test_labels_follow_the_clusters_also_when_neighbours_are_found_by_cells(monkeypatch):

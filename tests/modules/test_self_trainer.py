@@ -11,7 +11,7 @@ from torch.testing import assert_close
 
 from lit_pretrain.datamodules import DataModule, Dataset, Examples
 from lit_pretrain.errors import ConfigError
-from lit_pretrain.layers import Backbone, Dense, NoisyReLU
+from lit_pretrain.layers import Backbone, Dense, NoisyReLU, Standardisation
 from lit_pretrain.modules import FineTuner, RidgeProbe, SelfTrainer
 from lit_pretrain.transforms import Jitter, Transform
 
@@ -102,6 +102,21 @@ def test_it_beats_its_twin_and_loses_no_rare_class(train, labelled, unlabelled):
 
     ours, twins = errors(SelfTrainer), errors(FineTuner)
     assert ours.mean() < twins.mean() and ours[2] <= twins[2] + 0.05, (ours, twins)
+
+
+def test_the_default_view_spares_channels_with_units_of_their_own(train):
+    class Thermal(DataModule):
+        def load(self):
+            labels = torch.arange(300) % 2
+            scans = torch.randn(300, 2, 8, 8) + torch.tensor([300.0, 0]).view(2, 1, 1)
+            scans[:, 0] += labels.view(-1, 1, 1)
+            every = Examples(scans, labels)
+            return Dataset("ab", every[:10], every[:0], every[200:], every[:200])
+
+    layers, steps = {"h1": Dense(8, hidden=NoisyReLU())}, [Standardisation(per_channel=True)]
+    stage = SelfTrainer(layers=layers, preprocessing=steps, batch_norm=True, threshold=0.6)
+    network, test = train(stage, data := Thermal(), max_epochs=150).network, data.split("test")
+    assert (network.eval()(test.inputs()).argmax(1) != test.labels).sum() <= 3
 
 
 def test_it_logs_how_many_guesses_it_accepts_and_of_which_classes(classifier, train, tmp_path):

@@ -8,6 +8,7 @@ from torch.testing import assert_close
 from lit_pretrain import LayerPlan, Pretrainer
 from lit_pretrain.errors import ConfigError
 from lit_pretrain.layers import Backbone, Competitive, Convolutional, Dense, NoisyReLU
+from lit_pretrain.layers.input_format import ArrayLayout, InputFormat
 from lit_pretrain.rules import Contrastive
 from lit_pretrain.rules.contrastive import Projector, pair_loss
 from lit_pretrain.testing import check_contract
@@ -46,8 +47,17 @@ def test_large_maps_are_projected_by_their_means():
 
 
 def test_the_views_suit_the_input_unless_they_are_given(toy, train):
-    assert [type(own) for [own] in Contrastive().views_for((1, 6, 6))] == [Augmentation] * 2
-    assert [type(own) for [own] in Contrastive().views_for((9,))] == [Jitter] * 2
+    def view(*described, **settings):
+        [first], [second] = Contrastive().views_for(InputFormat(*described, **settings))
+        assert first == second
+        return first
+
+    assert view((3, 9, 9), "bytes").colour > 0
+    # Bands and floats may have units of their own, which recolouring would blend.
+    for bands in (view((5, 9, 9), "bytes"), view((3, 9, 9), "raw"), view((1, 9, 9), "deep")):
+        assert bands.rotation > 0 and bands.colour == 0
+    sensors = view((1, 6, 90), "raw", array=ArrayLayout((6, 90)))
+    assert sensors == view((9,), "table") == Jitter(0.3)
     plans = {"h1": LayerPlan(Dense(4), Contrastive(Augmentation(5)))}
     with pytest.raises(ConfigError, match="needs images"):
         train(Pretrainer(plans), toy(flat=True))

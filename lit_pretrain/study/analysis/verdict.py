@@ -26,6 +26,8 @@ MOST_GROWTH = 16
 def headline(findings: Findings, subject: str, comparison: Comparison) -> str:
     arm, control, verdict = comparison.arm, comparison.control, comparison.gain.verdict
     outcome = f"made {verdict}" if verdict.startswith("no") else verdict
+    if verdict == "hurt" and subject != OUTSIDE_WEIGHTS and arm.network != control.network:
+        outcome = "didn't give the best model"  # The gap may be the networks' doing.
     them = "them" if subject == OUTSIDE_WEIGHTS else "it"
     return (
         f"With {arm.labels:,} labels, {subject} {outcome}. The best method with {them}, "
@@ -86,7 +88,10 @@ def _unanswered(findings: Findings) -> Iterator[str]:
             "than any of these methods."
         )
     if findings.subject not in answered:
-        hint = " The default --effort tries both." if summary else ""
+        way = (
+            "--backbone none, under another --out," if findings.untried else "The default --effort"
+        )
+        hint = f" {way} tries both." if summary else ""
         yield (
             f"There is no verdict on {findings.subject}. That takes a finished network with it, "
             f"and one without.{hint}"

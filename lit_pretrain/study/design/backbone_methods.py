@@ -10,7 +10,6 @@ from lit_pretrain.modules.ridge_probe import CENTRE
 from lit_pretrain.settings.parser import Config, config_of
 from lit_pretrain.study.design import own_networks
 from lit_pretrain.study.design.own_methods import DISTORTIONS, SELF_TRAINING_COST, strong_view
-from lit_pretrain.study.design.own_networks import may_be_turned
 from lit_pretrain.study.design.preferences import Effort, Preferences
 
 # Both are under Apache-2.0. docs/backbones.md gives the reasons.
@@ -43,7 +42,7 @@ class BackboneMethods:
         self.data, self.preferences = data, preferences
         self.probed, self.tuned = (preferences.backbone or name for name in (PROBED, TUNED))
         self.tuning = THOROUGH_TUNING if preferences.effort == "thorough" else USUAL_TUNING
-        self.are_photos = data.input_format.values == "bytes" and data.dims[0] in (1, 3)
+        self.are_photos = data.input_format.are_photos
         self.view = strong_view(data, preferences)
 
     def methods(self) -> dict[str, Config]:
@@ -106,7 +105,7 @@ class BackboneMethods:
             schedule="one_cycle",
             label_smoothing=0.1,
             statistics="train",
-            augmentation=DISTORTIONS if may_be_turned(self.data) else None,
+            augmentation=DISTORTIONS if self.data.input_format.may_be_turned else None,
             **settings,
         )
         steps, epochs = (math.ceil(n / cost) for n in (self.tuning.steps, self.tuning.epochs))

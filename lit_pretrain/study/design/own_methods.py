@@ -5,13 +5,13 @@ from dataclasses import asdict
 from lit_pretrain.datamodules import Files
 from lit_pretrain.settings.parser import Config, config_of
 from lit_pretrain.study.design import own_networks
-from lit_pretrain.study.design.own_networks import are_images, may_be_turned
+from lit_pretrain.study.design.own_networks import are_images
 from lit_pretrain.study.design.preferences import Preferences
-from lit_pretrain.transforms.views import STRONG_DISTORTIONS, STRONG_JITTER
+from lit_pretrain.transforms import views
 
 FEWEST_UPDATES, FEWEST_EPOCHS = 400, 15
 DISTORTIONS = {"rotation": 10, "scale": 0.1, "shift": 0.06}
-JITTER = config_of("Jitter", deviation=STRONG_JITTER.deviation)
+JITTER = config_of("Jitter", deviation=views.JITTER.deviation)
 UNLABELLED_BATCH = {"convolutional": 48, "dense": 128}
 # A step of self-training costs about three plain ones or, in a dense network, two.
 SELF_TRAINING_COST = 3
@@ -70,8 +70,8 @@ class OwnMethods:
         """Beside self-training, the plain recipe gets as much computation."""
         length, own = SELF_TRAINING_COST if self_trains else 1, SELF_TRAINING_LENGTH[self.name]
         pool = {"unlabelled_batch": UNLABELLED_BATCH[self.name], "strong": self.view}
-        views = {"flips": self.preferences.flips, "turns": self.preferences.turns}
-        views = views if are_images(self.data) else {}
+        copies = {"flips": self.preferences.flips, "turns": self.preferences.turns}
+        copies = copies if are_images(self.data) else {}
         adam = config_of("Adam", lr=0.01)
         linear = config_of("LinearProbe", optimizer=adam, schedule="cosine", l2=0.01)
         return {
@@ -81,14 +81,14 @@ class OwnMethods:
                 "SelfTrainer", own, **pool, propagated=PROPAGATED_SHARE
             ),
             "linear": {"model": linear, "steps": FEWEST_UPDATES, "epochs": 5, "batch_size": 64},
-            "tuned": {"model": config_of("RidgeProbe", **views), "steps": 1},
-            "propagation": {"model": config_of("PropagatedProbe", **views), "steps": 1},
+            "tuned": {"model": config_of("RidgeProbe", **copies), "steps": 1},
+            "propagation": {"model": config_of("PropagatedProbe", **copies), "steps": 1},
         }
 
     def _tuning(self, kind: str, length: float, **settings: object) -> Config:
         if are_images(self.data):
             weak = _with_symmetries(DISTORTIONS, self.preferences)
-            changes = weak if may_be_turned(self.data) else None
+            changes = weak if self.data.input_format.may_be_turned else None
             settings |= {"batch_norm": True, "augmentation": changes}
         else:
             settings |= {"dropout": 0.1, "augmentation": [JITTER]}
@@ -102,8 +102,9 @@ class OwnMethods:
 
 
 def strong_view(data: Files, preferences: Preferences) -> Transforms:
-    is_image = are_images(data) and may_be_turned(data)
-    return _with_symmetries(asdict(STRONG_DISTORTIONS), preferences) if is_image else [JITTER]
+    if not (are_images(data) and data.input_format.may_be_turned):
+        return [JITTER]
+    return _with_symmetries(asdict(views.strong_view(data.input_format)), preferences)
 
 
 def _with_symmetries(distortions: Config, preferences: Preferences) -> Transforms:

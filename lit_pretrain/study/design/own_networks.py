@@ -3,7 +3,6 @@
 import math
 
 from lit_pretrain.datamodules import Files
-from lit_pretrain.inputs.axes import is_long
 from lit_pretrain.inputs.reader import usual_side, with_longer_side
 from lit_pretrain.settings.parser import Config, config_of
 
@@ -65,15 +64,6 @@ def are_images(data: Files) -> bool:
     return len(data.dims) == 3 and min(data.dims[1:]) >= SMALLEST_IMAGE
 
 
-def may_be_turned(data: Files) -> bool:
-    """A long array of plain numbers may hold several sensors, which a turn would blend."""
-    return data.input_format.are_pixels or not _is_long_array(data)
-
-
-def _is_long_array(data: Files) -> bool:
-    return bool(data.input_format.array and is_long(data.dims))
-
-
 def _dense(data: Files) -> Config:
     def plan(size: int, noise: float) -> Config:
         layer = config_of("Dense", size=size, hidden="NoisyReLU", visible=_gaussian(noise))
@@ -96,7 +86,11 @@ def _convolutional(data: Files) -> Config:
     size, preprocessing = list(data.dims[1:]), [config_of("Standardisation", per_channel=True)]
     # The images may have been kept in more detail for a backbone.
     is_detailed = data.input_format.are_pixels and data.options.image_size is None
-    if is_detailed and max(size) > (side := usual_side(max(size))) and not _is_long_array(data):
+    if (
+        is_detailed
+        and max(size) > (side := usual_side(max(size)))
+        and not data.input_format.is_long_array
+    ):
         size = list(with_longer_side(size[0], size[1], side))
         preprocessing.insert(0, config_of("Resize", size=size))
     stride, is_large = math.ceil(max(size) / LARGEST_MAPS), max(size) > LARGEST_WHOLE

@@ -52,6 +52,12 @@ def test_hurt(findings):
     assert "unlabelled data hurt." in text and "-20.00 points (-27.94 to -12.06)" in text
 
 
+def test_losing_to_another_network_is_not_put_down_to_the_data(findings):
+    found = findings(scratch=(0.1, 10), pretrained=(0.3, 30))
+    found.arms[0] = replace(found.arms[0], network="another")
+    assert "unlabelled data didn't give the best model." in sentences(found)[0]
+
+
 def test_no_clear_difference_names_the_smallest_visible_gain(findings):
     [text] = sentences(findings(scratch=(0.1, 11), pretrained=(0.1, 10)))
     assert "unlabelled data made no clear difference." in text

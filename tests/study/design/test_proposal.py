@@ -69,6 +69,7 @@ def test_a_silent_hub_is_given_up_on_and_named(study, silent_hub):
     run = study()
     assert run.status == 0 and silent_hub() and "Use best/, which is extra-trees" in run.text
     assert "The study couldn't try backbone-probe. Hugging Face didn't answer in 1" in run.text
+    assert "--backbone none, under another --out, tries both" in run.text
 
 
 def test_with_nothing_else_to_try_that_is_an_error(study):
