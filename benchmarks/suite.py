@@ -10,6 +10,7 @@ import sys
 import time
 from contextlib import suppress
 from pathlib import Path
+from statistics import geometric_mean
 
 import pandas as pd
 import psutil
@@ -82,7 +83,10 @@ def main() -> None:
                 row |= {"script": 100 * error, "its model": variant}
             saved.write_text(json.dumps(row))
         rows.append(read_json(saved))
-    print(pd.DataFrame(rows).round(2).to_string(index=False))
+    print((table := pd.DataFrame(rows)).round(2).to_string(index=False))
+    if "script" in table:
+        ratio = geometric_mean(((table.ours + 1) / (table.script + 1)).dropna())
+        print(f"The geometric mean of (ours + 1) / (the script's + 1) is {ratio:.2f}.")
 
 
 if __name__ == "__main__":

@@ -140,7 +140,7 @@ def test_a_hopeless_method_is_dropped_after_two_folds(study, command):
     [
         (["--effort=quick"], 2),
         ([], 6),
-        (["--effort", "thorough"], 7),
+        (["--effort", "thorough"], 10),
         (["--effort=quick", "--methods=[gradient-boosting]"], 1),
     ],
 )

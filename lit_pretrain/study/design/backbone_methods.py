@@ -24,7 +24,7 @@ TUNING_BATCH, UNLABELLED_BATCH, CONTRASTIVE_BATCH = 16, 24, 32
 # A transformer's features are lost at the rate that suits a convolutional network.
 CONVOLUTIONAL_RATE, TRANSFORMER_RATE = 3e-4, 3e-5
 # Each costs a forward pass of the backbone.
-MOST_PROPAGATED: dict[Effort, int] = {"quick": 1000, "normal": 1000, "thorough": 10_000}
+MOST_PROPAGATED: dict[Effort, int] = {"quick": 500, "normal": 1000, "thorough": 10_000}
 
 
 @dataclass(frozen=True)
