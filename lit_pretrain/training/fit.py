@@ -91,7 +91,7 @@ def _fit(parser: Parser, config: Config, built: Namespace, name: str, ranks: Ran
             )
         settings = writing_to(out, module, trainer, built.save_seconds)
         if ranks.index == 0:  # By then, the data is read as a pretrained network needs it.
-            settings["callbacks"].append(LambdaCallback(on_fit_start=lambda *_: print_notes(data)))
+            settings["callbacks"].append(LambdaCallback(on_fit_start=lambda *_: _describe(data)))
         if trackers:
             own = settings["logger"] or []
             settings["logger"] = [*(own if isinstance(own, list) else [own]), *trackers]
@@ -106,6 +106,19 @@ def _fit(parser: Parser, config: Config, built: Namespace, name: str, ranks: Ran
             logger.log_metrics(metrics, module.global_step)
             logger.save()
     return FitResult(out, "resumed" if resume else "finished", metrics)
+
+
+def _describe(data: LightningDataModule) -> None:
+    """So that a user sees whether the pool was found, and how few examples a score rests on."""
+    if isinstance(data, Files):
+        labelled = len(data.split("train")) if data.parts.pool else 0
+        print(
+            f"Examples: {len(data.split('unlabelled')):,} to learn from, {labelled:,} of them with "
+            f"labels; {len(data.split('val')):,} to validate on; {len(data.split('test')):,} to "
+            "test on.",
+            flush=True,
+        )
+    print_notes(data)
 
 
 def print_notes(data: LightningDataModule) -> None:

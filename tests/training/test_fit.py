@@ -185,3 +185,11 @@ def test_a_file_that_is_read_as_an_earlier_one_was_gets_its_notes(command, table
     tuned = command("fit", "--config=run/config.yaml", *again).out
     assert "q spans" in tuned and "without the columns new" in tuned
     assert "q spans" in command("test", "--config=run/config.yaml", "--test=other.csv").out
+
+
+def test_it_says_how_many_of_a_users_examples_serve_each_purpose(command, finetune_config):
+    rows = [f"{n * 7 % 11},{n * 5 % 13 + n / 99},{'ab'[n % 2] * (n < 50)}" for n in range(80)]
+    Path("data.csv").write_text("\n".join(["x,y,label", *rows]))
+    del finetune_config["data"]
+    out = command("fit", finetune_config, "--data=data.csv", "--copies=none", "--time=none").out
+    assert "62 to learn from, 32 of them with labels; 8 to validate on; 10 to test on" in out
