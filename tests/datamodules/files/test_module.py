@@ -6,8 +6,7 @@ from PIL import Image
 from scipy import signal
 from sklearn.datasets import load_breast_cancer, load_diabetes, load_digits, load_iris
 
-from lit_pretrain.datamodules import Files
-from lit_pretrain.datamodules.files import neighbours
+from lit_pretrain.datamodules import Files, neighbours
 from lit_pretrain.errors import DataError
 from lit_pretrain.inputs.images import decoding
 from lit_pretrain.study.planning.data_summary import DataSummary
