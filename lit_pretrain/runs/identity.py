@@ -5,6 +5,7 @@ import hashlib
 import inspect
 import json
 import sys
+import threading
 from collections.abc import Iterator
 from functools import cache
 from importlib import import_module
@@ -24,6 +25,8 @@ INCIDENTAL_TO_A_TRAINER = frozenset({
     "logger", "log_every_n_steps", "profiler", "default_root_dir", "enable_progress_bar",
     "enable_model_summary",
 })  # fmt: skip
+# Python 3.11's ast.parse can fail when two threads are in it, as a Dask worker's may be.
+_PARSING = threading.Lock()
 
 
 def hash_of(content: Any) -> str:
@@ -36,7 +39,8 @@ def config_hash(config: Any) -> str:
 
 def code_hash(config: Any) -> str:
     """Of our training code, and of the files that define the user's classes in the config."""
-    return "".join(code_parts(config).values())
+    with _PARSING:
+        return "".join(code_parts(config).values())
 
 
 def code_parts(config: Any) -> dict[str, str]:
