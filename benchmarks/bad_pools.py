@@ -12,7 +12,7 @@ from functools import cache
 from pathlib import Path
 
 import pandas as pd
-from estimates import true_error
+from quick_studies import true_error
 from scipy import stats
 from suite_tasks import TASKS, Draw
 

@@ -4,31 +4,22 @@ Each draw is a quick study. The suite's test examples play no part in it.
 """
 
 import argparse
-import contextlib
-import io
-import json
-import shutil
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
-import torch
+from quick_studies import once, quick_study, true_error
 from scipy import stats
 from sklearn.datasets import load_diabetes
 from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.linear_model import LogisticRegression
 from suite_tasks import TASKS, Draw
 
-import lit_pretrain
-from lit_pretrain.datamodules import DataModule, Examples
-from lit_pretrain.datamodules.features import Features
-from lit_pretrain.layers import Network
+from lit_pretrain.datamodules import DataModule
 from lit_pretrain.rivals import LinearModel
 from lit_pretrain.runs.files import read_json
-from lit_pretrain.runs.prediction import read_inputs
 
 LABELS = {"steel": 60, "eurosat": 100, "pen-digits": 60, "uneven": 100, "quantity": 100, "gap": 100}
 HELD_OUT = {"steel": 360, "eurosat": 700}
@@ -57,29 +48,15 @@ def pools(task: str, data: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
     return rows.drop(held.index), held.sort_index()
 
 
-def drawn(task: str, data: Path, number: int) -> Draw:
+def drawn(task: str, data: Path, number: int, factor: int = 1) -> Draw:
     pool, held = pools(task, data)
-    pool, count = pool.sample(frac=1, random_state=100 + number), LABELS[task]
+    pool, count = pool.sample(frac=1, random_state=100 + number), factor * LABELS[task]
     if task == "quantity":
         return Draw(pool[:count], pool[:0], pool[count:])
     if task == "uneven":
         common, rare = pool[pool.label == "g"], pool[pool.label == "h"]
         return Draw(pd.concat([common[: count * 4 // 5], rare[: count // 5]]), pool[:0], held)
     return Draw(pool.groupby("label").head(count // pool.label.nunique()), pool[:0], held)
-
-
-@torch.no_grad()
-def true_error(model: Network, test: Path, labels: pd.Series) -> float:
-    """As `predict` would find, but with a backbone's features from the cache."""
-    features = Features(model)(Examples(torch.cat(list(read_inputs(model, test)))))
-    scores = model.head(model.feature_scaling(features) if model.feature_scaling else features)
-    if model.regression:
-        return float(((scores[:, 0].numpy() - labels) ** 2).mean() / labels.var(ddof=0))
-    return float((np.array(model.classes)[scores.argmax(1)] != labels).mean())
-
-
-def quick_study(*data: Any, **options: Any) -> lit_pretrain.Study:
-    return lit_pretrain.compare(*data, effort="quick", workers=1, **options)
 
 
 def estimated(draw: Draw, folder: Path) -> dict[str, float]:
@@ -128,18 +105,8 @@ def main() -> None:
     parser.add_argument("--draws", type=int, default=15, help="Of each task.")
     options, rows = parser.parse_args(), []
     for task, number in ((task, n) for task in options.tasks for n in range(options.draws)):
-        folder = options.out / f"{task}-{number}"
-        if not (saved := folder.with_suffix(".json")).exists():
-            shutil.rmtree(folder, ignore_errors=True)
-            draw = drawn(task, options.data, number)
-            with (
-                contextlib.redirect_stdout(quiet := io.StringIO()),
-                contextlib.redirect_stderr(quiet),
-            ):
-                row = (gap if task == "gap" else estimated)(draw, folder)
-            saved.write_text(json.dumps({"task": task, **row}))
-            shutil.rmtree(folder)
-        rows.append(read_json(saved))
+        measure = partial(gap if task == "gap" else estimated, drawn(task, options.data, number))
+        rows.append({"task": task, **once(options.out / f"{task}-{number}", measure)})
     table = pd.DataFrame(rows)
     means = table.groupby("task", sort=False).mean().assign(draws=options.draws)
     print(means.round(2).to_string(na_rep=""))

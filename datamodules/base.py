@@ -11,7 +11,7 @@ import torch
 from pytorch_lightning import LightningDataModule
 from torch import Tensor
 
-from lit_pretrain.datamodules.examples import Examples, interleave
+from lit_pretrain.datamodules.examples import Examples, interleave, turns
 from lit_pretrain.datamodules.loader import Loader, permutation
 from lit_pretrain.errors import ConfigError, DataError, require
 from lit_pretrain.layers.input_format import InputFormat
@@ -77,10 +77,12 @@ class DataModule(LightningDataModule, ABC):
 
     Attributes:
         seed: Seeds training. By default, torch's global seed when training starts.
+        label_share: The share of each class's training labels that is kept, for a learning curve.
         inner_validation: Whether the `val` split may decide when a model stops and how it is tuned.
     """
 
     inner_validation = True
+    label_share = 1.0
 
     # The data is known by its fingerprint, wherever it lies.
     incidental_settings = frozenset({"root", "download"})
@@ -147,11 +149,9 @@ class DataModule(LightningDataModule, ABC):
             return "squared_error"
         if self._metric != "auto":
             return self._metric
-        return (
-            "balanced_error"
-            if are_uneven(torch.cat([data.pool.labels, data.val.labels]))
-            else "error"
-        )
+        known = data.pool + data.val
+        samples = known.labels, known.labels[self.are_typical(known)]
+        return "balanced_error" if any(map(are_uneven, samples)) else "error"
 
     @property
     def input_format(self) -> InputFormat:
@@ -169,6 +169,28 @@ class DataModule(LightningDataModule, ABC):
     def units_of(self, examples: Examples) -> Tensor:
         """A number for each labelled example, shared by those that aren't independent."""
         return examples.rows
+
+    @property
+    def has_groups(self) -> bool:
+        """Whether examples come in groups, or in stretches of time, that are alike."""
+        return False
+
+    def are_typical(self, examples: Examples) -> Tensor:
+        """Whether each labelled example is of a random sample, and wasn't picked for its worth."""
+        return torch.ones(len(examples), dtype=torch.bool)
+
+    @property
+    def class_shares(self) -> Tensor:
+        """In the data at large, as this fold's labels show them."""
+        known = self.parts.pool + self.parts.val
+        shares = known.labels.bincount(minlength=self.num_classes).clamp(min=1).double() / len(
+            known
+        )
+        if (is_typical := self.are_typical(known)).all():
+            return shares
+        # A few typical labels may miss a class, so the others count as one label for each class.
+        counts = known.labels[is_typical].bincount(minlength=self.num_classes)
+        return (counts + self.num_classes * shares) / (counts.sum() + self.num_classes)
 
     @property
     def reference_labels(self) -> Tensor | None:
@@ -191,11 +213,11 @@ class DataModule(LightningDataModule, ABC):
         source = "" if self.source is None else self.source.fingerprint
         return "".join(part.fingerprint for part in parts) + source
 
-    def variant(self, **settings: Budget | None) -> Self:
+    def variant(self, **settings: Budget | float | None) -> Self:
         """A copy with other labels, fold, batch size or seed, which shares the loaded data."""
         changed = copy.copy(self)
         vars(changed).update(settings, dataset=self.dataset)
-        if settings.keys() & {"labels", "fold", "split_seed"}:
+        if settings.keys() & {"labels", "label_share", "fold", "split_seed"}:
             vars(changed).pop("_train", None)
             vars(changed).pop("parts", None)
         return changed
@@ -228,6 +250,13 @@ class DataModule(LightningDataModule, ABC):
             case "test":
                 return data.test
 
+    def others(self, train: Examples) -> Examples:
+        """The unlabelled examples but for these, in a random order that all folds share."""
+        pool = self.split("unlabelled")
+        if pool.storage is train.storage:
+            pool = pool[~torch.isin(pool.rows, train.rows)]
+        return pool[permutation(len(pool.storage), "propagation")[pool.rows].argsort()]
+
     def train_dataloader(self) -> Loader:
         """The labelled examples, for a module of another kind. Ours make their own batches."""
         seeds = [self.seed_for("train")] if self.shuffle else None
@@ -245,8 +274,8 @@ class DataModule(LightningDataModule, ABC):
         if not pool:
             raise DataError(
                 "The data has no labels. They come from a subfolder for each class, a column named "
-                "label or an array named y. Name another column or array with --label. A "
-                "separate list of the images' labels isn't read."
+                "label or an array named y. Name another column or array with --label, or give it "
+                "a CSV file that lists the labels. lit-pretrain suggest chooses what to label."
             )
         count = self.labels if isinstance(self.labels, int) else len(pool)
         require(
@@ -259,7 +288,13 @@ class DataModule(LightningDataModule, ABC):
             f"{count} labels can't cover {self.num_classes} classes. Ask for more.",
         )
         order = permutation(len(pool), "fold", self.split_seed, self.fold)
-        return pool[(order if self.dataset.regression else interleave(pool.labels, order))[:count]]
+        drawn = pool[(order if self.dataset.regression else interleave(pool.labels, order))[:count]]
+        return drawn if self.label_share == 1 else self._thinned(drawn)
+
+    def _thinned(self, drawn: Examples) -> Examples:
+        classes = torch.zeros_like(drawn.rows) if self.dataset.regression else drawn.labels
+        kept = (self.label_share * classes.bincount()).round().clamp(min=1)
+        return drawn[turns(classes) < kept[classes]]
 
     def _source(self) -> Examples:
         if self.source is not None:

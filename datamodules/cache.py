@@ -20,6 +20,8 @@ from lit_pretrain.runs.files import read_json
 from lit_pretrain.runs.identity import package_hash
 from lit_pretrain.runs.private import own_folder, private_file
 
+READERS = ("inputs", "datamodules")
+
 
 def stamp(path: Path) -> tuple[str, int, int, int]:
     """Changes when the file does. Its change time catches a copy that keeps the other."""
@@ -74,14 +76,17 @@ def keep(content: bytes, name: str) -> Path:
     return path
 
 
-def path_for(key: object, suffix: str) -> Path:
-    """Where an entry lies, or is to lie. It isn't pruned while this process runs."""
-    name = hashlib.sha256(repr((key, _readers())).encode()).hexdigest()[:32]
+def path_for(key: object, suffix: str, made_by: tuple[str, ...] = READERS) -> Path:
+    """Where an entry lies, or is to lie. It isn't pruned while this process runs.
+
+    Args:
+        made_by: The modules whose code decides its content, within our package.
+    """
+    name = hashlib.sha256(repr((key, _code_of(made_by))).encode()).hexdigest()[:32]
     pruning.use(path := own_folder("prepared") / (name + suffix))
     return path
 
 
 @cache
-def _readers() -> str:
-    """What other code has prepared may differ."""
-    return package_hash("inputs", "datamodules")
+def _code_of(modules: tuple[str, ...]) -> str:
+    return package_hash(*modules)

@@ -137,9 +137,13 @@ def digest(*tensors: Tensor) -> str:
 
 def interleave(labels: Tensor, order: Tensor) -> Tensor:
     """The positions in `order`, with the classes taking turns so that any prefix is balanced."""
-    ordered = labels[order]
-    turn = torch.empty_like(ordered)
-    for label in ordered.unique():
-        members = ordered == label
-        turn[members] = torch.arange(int(members.sum()))
-    return order[turn.argsort(stable=True)]
+    return order[turns(labels[order]).argsort(stable=True)]
+
+
+def turns(labels: Tensor) -> Tensor:
+    """How many of each one's class come before it."""
+    found = torch.empty_like(labels)
+    for label in labels.unique():
+        members = labels == label
+        found[members] = torch.arange(int(members.sum()))
+    return found

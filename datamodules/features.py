@@ -51,10 +51,11 @@ class Features:
         ]
         shards = np.array([key[0] % SHARDS for key in keys])
         waiting = deque((int(shard), False) for shard in np.unique(shards))
-        origin = self._origin()
+        origin, modules = self._origin(), self._modules()
         while waiting:
             shard, waits = waiting.popleft()
-            places, path = np.flatnonzero(shards == shard), path_for((*origin, shard), ".bin")
+            places = np.flatnonzero(shards == shard)
+            path = path_for((*origin, shard), ".bin", modules)
             try:
                 with pruning.lock_on(path).acquire(blocking=waits):
                     own = examples[torch.from_numpy(places)]
@@ -76,6 +77,11 @@ class Features:
         ]
         arithmetic = has_bfloat16(self.device), version("timm")
         return parts, network.input_shape, self._weights, arithmetic
+
+    def _modules(self) -> tuple[str, ...]:
+        """Those that define the parts. The readers don't matter, as images are the keys."""
+        parts = (*self.network.preprocessing_steps, *self.network.layers.values())
+        return tuple(sorted({type(p).__module__.removeprefix("lit_pretrain.") for p in parts}))
 
     def _of_shard(self, path: Path, keys: list[bytes], examples: Examples, view: View) -> Tensor:
         path.touch(FILE_MODE)

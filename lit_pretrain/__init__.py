@@ -6,10 +6,19 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from lit_pretrain.modules import FineTuner, LayerPlan, LinearProbe, Pretrainer
     from lit_pretrain.runs import load
-    from lit_pretrain.study.api import Study, compare
+    from lit_pretrain.study.api import Study, compare, suggest
 
-__all__ = ["FineTuner", "LayerPlan", "LinearProbe", "Pretrainer", "Study", "compare", "load"]
-_HOMES = {"load": "runs", "Study": "study.api", "compare": "study.api"}
+__all__ = [
+    "FineTuner",
+    "LayerPlan",
+    "LinearProbe",
+    "Pretrainer",
+    "Study",
+    "compare",
+    "load",
+    "suggest",
+]
+_HOMES = {"load": "runs", "Study": "study.api", "compare": "study.api", "suggest": "study.api"}
 
 
 def __getattr__(name: str) -> Any:

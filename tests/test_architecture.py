@@ -16,7 +16,7 @@ SOURCES = {
 PACKAGES = """__main__ __init__ cli study sklearn training settings rivals callbacks modules
     datamodules runtime testing generative runs inputs rules transforms pictures metrics layers
     configs noise logs wording errors""".split()  # noqa: SIM905
-STUDY = """__init__ api trial command finished conduct report analysis execution planning
+STUDY = """__init__ api suggestion trial command finished conduct report analysis execution planning
     design""".split()  # noqa: SIM905
 
 RBM_CODE = ("layers/rbm/", "rules/rbm/", "generative/")

@@ -36,12 +36,14 @@ COMMON = 20
 ASKED_AT_ONCE = 2**24
 
 
-def search(everything: Examples, labelled: Examples, wanted: InputFormat) -> Ids:
+def search(
+    everything: Examples, labelled: Examples, wanted: InputFormat, most: int = NEIGHBOURS
+) -> Ids:
     """Three rows, with a column for every example.
 
     The first is the first labelled example that it is a copy or near-copy of, or else −1. For a
     labelled example, the second is 1 if its whole class might be near-copies, and the third is 1
-    if it is a common row, which others equal by chance.
+    if it is a common row, which others equal by chance. Near-copies come in sets of up to `most`.
     """
     rows, places = labelled.rows.numpy(), np.arange(len(labelled))
     is_tight, is_common = np.zeros((2, len(everything)), np.int64)
@@ -56,7 +58,7 @@ def search(everything: Examples, labelled: Examples, wanted: InputFormat) -> Ids
         gap = GAP ** max(1, FEW_VALUES / math.prod(labelled.shape))
         originals, place = labelled[torch.from_numpy(distinct)], _placer(labelled, wanted)
         neighbours = Neighbours(torch.cat([place(inputs) for inputs, _ in originals.batches()]))
-        sets, reach, tight = _near_sets(neighbours, originals.labels, common[distinct], gap)
+        sets, reach, tight = _near_sets(neighbours, originals.labels, common[distinct], gap, most)
         is_tight[rows] = tight[np.searchsorted(distinct, found[rows])]
         for others in torch.from_numpy(np.flatnonzero(found < 0)).split(
             max(1, ASKED_AT_ONCE // neighbours.points.shape[1])
@@ -125,10 +127,10 @@ def _placer(labelled: Examples, wanted: InputFormat) -> Callable[[Tensor], Tenso
 
 
 def _near_sets(
-    neighbours: Neighbours, labels: Tensor, are_common: NDArray[np.bool_], gap: float
+    neighbours: Neighbours, labels: Tensor, are_common: NDArray[np.bool_], gap: float, most: int
 ) -> tuple[Ids, Tensor, Ids]:
     """Each point's set, how close a near-copy of it is at most, and whether its class is tight."""
-    count = min(NEIGHBOURS + 2, len(labels))
+    count = min(most + 2, len(labels))
     distances, places = neighbours.of(neighbours.points, count)
     # Each point is its own nearest. Those before the last wide gap are its near-copies.
     is_gap, before = distances[:, 1:] > gap * distances[:, :-1], torch.arange(1, count)

@@ -13,7 +13,9 @@ from lit_pretrain.datamodules.files import folds as dealing
 from lit_pretrain.datamodules.files.survey import Survey
 from lit_pretrain.errors import DataError, require
 from lit_pretrain.inputs import Options
-from lit_pretrain.inputs.reader import OFF, Case, LabelKind, Purpose
+from lit_pretrain.inputs.list_columns import AT_RANDOM
+from lit_pretrain.inputs.lists import is_list
+from lit_pretrain.inputs.reader import OFF, Case, Folders, LabelKind, Purpose
 from lit_pretrain.layers.input_format import InputFormat
 from lit_pretrain.layers.preprocessing.resize import LARGEST_SIDE
 from lit_pretrain.wording import counted
@@ -22,6 +24,8 @@ from lit_pretrain.wording import counted
 FEWEST_FOR_A_VARIANCE = 3
 # The share of the labels that may be beyond any test, as the only ones of their class.
 MOST_UNTESTABLE = 1 / 3
+# A pool is ample with so many examples for each label, if most share nothing with a labelled one.
+AMPLE, MOSTLY = 10, 0.9
 
 
 class Files(DataModule):
@@ -36,6 +40,7 @@ class Files(DataModule):
         test: Labelled examples to test on.
         source_path: Examples from a related domain.
         label: The labels' column, by default `label`. For arrays, their key or their own .npy file.
+            A table that lists examples and their labels is taken as the first of `label_lists`.
         id: The column that names each row. By default it is recognised.
         ignore: Columns to leave out.
         roles: Columns to take as a `number` or as a `category`, whatever they look like.
@@ -53,15 +58,20 @@ class Files(DataModule):
         encoding: That of a CSV file which isn't UTF-8 or UTF-16. By default, Windows-1252.
         channels: Whether an array's examples have their channels `first` or `last`.
         exclude: Patterns of files and folders to skip in a tree of images.
-        folders: With `classes`, no folder is taken for a split, and no file for a mask.
+        folders: With `classes`, no folder is taken for a split, and no file for a mask. With
+            `splits`, none is taken for a class. With `none`, folders mean nothing.
         largest_side: Without `image_size`, images keep their own size up to this longer side.
         inner_validation: Whether a fifth of each fold's training labels go to validation. If not,
             all are trained on, and with test data each fold validates on its own share. A study
             turns it off unless a recipe needs it.
+        label_lists: Tables that name examples and give their labels, such as `suggest` writes. A
+            later one corrects an earlier one.
+        label_pattern: A regular expression, whose brackets match the label in an image's name.
+        header: Whether a table's first row names its columns. If not, they go by number, from 1.
     """
 
     incidental_settings = frozenset(
-        {"path", "unlabeled", "test", "source_path", "inner_validation"}
+        {"path", "unlabeled", "test", "source_path", "inner_validation", "label_lists"}
     )
 
     def __init__(
@@ -86,9 +96,12 @@ class Files(DataModule):
         encoding: str | None = None,
         channels: Literal["first", "last"] | None = None,
         exclude: list[str] | None = None,
-        folders: Literal["auto", "classes"] = "auto",
+        folders: Folders = "auto",
         largest_side: int | None = None,
         inner_validation: bool = True,
+        label_lists: list[str] | None = None,
+        label_pattern: str | None = None,
+        header: bool = True,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -108,11 +121,17 @@ class Files(DataModule):
             "source": source_path,
         }
         self.paths = {purpose: Path(p).expanduser() for purpose, p in given.items() if p}
+        lists = [*([str(label)] if is_list(label) else []), *(label_lists or ())]
+        self.lists, label = (
+            [Path(own).expanduser() for own in lists],
+            None if is_list(label) else label,
+        )
         self.options = Options(
             label=label, id=id, group=group, time=time, copies=copies, ignore=ignore or [],
             roles=roles or {}, case=case, missing_labels=missing_labels, task=task,
             decimal=decimal, encoding=encoding, image_size=image_size, channels=channels,
             exclude=exclude or [], folders=folders, largest_side=largest_side,
+            label_pattern=label_pattern, header=header,
         )  # fmt: skip
         self.folds, self.inner_validation = folds, inner_validation
         self._wanted: InputFormat | None = None
@@ -120,7 +139,7 @@ class Files(DataModule):
     @cached_property
     def survey(self) -> Survey:
         try:
-            return Survey(self.paths, self.options, self._wanted)
+            return Survey(self.paths, self.options, self._wanted, self.lists)
         except OSError as error:
             raise DataError(f"Can't read {error.filename}: {error.strerror}.") from None
 
@@ -157,6 +176,14 @@ class Files(DataModule):
         is_pool = self.survey.index["part"].to_numpy()[examples.rows.numpy()] == ""
         blocks = dealing.time_blocks(ties.timeline.shares, self.folds)[1]
         return torch.from_numpy(np.where(is_pool, -1 - blocks[places], ties.units[places]))
+
+    @property
+    def has_groups(self) -> bool:
+        return bool(self.survey.ties.grouped_by or self.survey.ties.timeline)
+
+    def are_typical(self, examples: Examples) -> Tensor:
+        picked = self.survey.index["picked"].iloc[examples.rows.numpy()]
+        return _mask(picked.isin(["", AT_RANDOM]))
 
     @cached_property
     def testable(self) -> Examples:
@@ -203,10 +230,17 @@ class Files(DataModule):
             val = self._apart(self._held_share(dataset), test)
         pool = self._apart(pool, val)
         self._check_training(dataset, pool)
-        assert dataset.unlabelled is not None
-        unlabelled = pool.without_labels() + self._apart(dataset.unlabelled, test + val)
+        unlabelled = self._unlabelled(dataset, pool, test + val)
         source = dataset.source and self._apart(dataset.source, test + val)
         return replace(dataset, pool=pool, val=val, test=test, unlabelled=unlabelled, source=source)
+
+    def _unlabelled(self, dataset: Dataset, pool: Examples, held: Examples) -> Examples:
+        """An ample pool does without the labelled inputs, and so depends on no label or fold."""
+        assert dataset.unlabelled is not None
+        untied = self._apart(dataset.unlabelled, self.survey.labelled)
+        if len(untied) >= max(AMPLE * len(dataset.pool), MOSTLY * len(dataset.unlabelled)):
+            return untied
+        return pool.without_labels() + self._apart(dataset.unlabelled, held)
 
     def _held_share(self, dataset: Dataset) -> Examples:
         dealt = self._test_folds(dataset.pool)

@@ -2,25 +2,26 @@
 
 import sys
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 from tqdm.auto import tqdm
 
 from lit_pretrain.datamodules.cache import cached, remembered, stamp
-from lit_pretrain.datamodules.examples import Examples, Joined
+from lit_pretrain.datamodules.examples import Examples, Joined, digest
+from lit_pretrain.datamodules.files.labelling import Labelling
 from lit_pretrain.datamodules.files.target import read_target
 from lit_pretrain.datamodules.files.ties import Ties
 from lit_pretrain.errors import DataError
-from lit_pretrain.inputs import Images, Options, Reader, Table, labels, open_reader
+from lit_pretrain.inputs import Images, Options, Reader, Table, open_reader
 from lit_pretrain.inputs.arrays import is_file
+from lit_pretrain.inputs.lists import LabelList, Listing, options_beside
 from lit_pretrain.inputs.reader import OFF, Purpose, Times
 from lit_pretrain.inputs.tables.roles import INDEX_NAME, left_out
 from lit_pretrain.inputs.tables.sheets import key_of
@@ -39,31 +40,40 @@ class Survey:
         paths: By purpose: `data`, and any of `test`, `unlabeled` and `source`.
         options: How to read them.
         wanted: The format of a model that has already been trained, if there is one.
+        lists: Tables that give examples their labels.
 
     Attributes:
-        index: A row for each example, whose `part` may also be `source`.
+        index: A row for each example, whose `part` may also be `source`, with the `purpose` of its
+            path, and how `suggest` has `picked` it.
         labelled: In the order of the index.
         names: What the user calls each labelled example, by its row.
         notes: What the user should know of how the files were read.
     """
 
     def __init__(
-        self, paths: Mapping[Purpose, Path], options: Options, wanted: InputFormat | None
+        self,
+        paths: Mapping[Purpose, Path],
+        options: Options,
+        wanted: InputFormat | None,
+        lists: Sequence[Path] = (),
     ) -> None:
         self.paths, self.options = paths, options
         self.notes: list[str] = []
-        readers = self._open()  # They aren't kept, since a table's holds all its cells.
+        opened = [LabelList(path, options) for path in lists]
+        # They aren't kept, since a table's holds all its cells.
+        readers = self._open(options_beside(opened, options))
         main = readers["data"]
-        self.index = pd.concat(map(_index_of, readers.values()), ignore_index=True)
         self._stamps = {purpose: list(map(stamp, own.files)) for purpose, own in readers.items()}
-        rows = self._labelled_rows(readers)
-        self.target = read_target(self.index.iloc[rows], main)
+        labelling = Labelling(list(readers.values()), opened)
+        self.index, rows = labelling.index, labelling.rows
+        self.target = read_target(self.index.iloc[rows], labelling.source, options)
         own = self._proposed(main)
         self.format = replace(_adopted(wanted, own), label_type=self.target.label_type)
         self._check_inputs()
         self.storage = Joined([self._stored(reader) for reader in readers.values()])
         self.labelled = Examples(self.storage, self.target.labels, torch.from_numpy(rows))
-        named = (readers[purpose] for purpose in readers if purpose in ("data", "test"))
+        reaching = (own for purpose, own in readers.items() if purpose != "source")
+        named = [own for own in reaching if lists or own.options.purpose != "unlabeled"]
         names = [name for reader in named for name in reader.names(self.format)]
         self.names: dict[int, str] = {row: names[row] for row in rows.tolist()}
         self.ties = Ties(
@@ -71,17 +81,21 @@ class Survey:
             self.index,
             self.format,
             options,
-            groups=self._groups(readers, own),
-            times=self._times(main, own),
+            groups=self._groups(readers, own, labelling.listing),
+            times=self._times(readers, own),
             key=self._stamps,
         )
         more = left_out(self.format, options.id), self._unused(own), self._shared_ids(readers, own)
-        self.notes += filter(None, more)
+        self.notes += [*labelling.notes, *filter(None, more)]
 
-    def _open(self) -> Readers:
+    def _open(self, options: Options) -> Readers:
         """Another table has the main one's columns. A .npy beside an array is the main array's."""
-        main = open_reader(self.paths["data"], self.options)
-        options = self.options
+        main = open_reader(self.paths["data"], options)
+        if isinstance(main, Table) and main.is_suggested:
+            raise DataError(
+                f"{main.path} is a list from suggest. Give it as --label, and give --data the "
+                "examples that it was chosen from."
+            )
         if isinstance(main, Table):
             options = replace(options, columns=list(main.sheet.columns))
         elif is_file(options.label or ""):
@@ -93,25 +107,13 @@ class Survey:
             for purpose, path in self.paths.items()
         }
 
-    def _labelled_rows(self, readers: Readers) -> NDArray[np.intp]:
-        index, options = self.index, self.options
-        index["label"], note = labels.settle(
-            index["label"], index["value"], options.missing_labels, options.task
-        )
-        readers["data"].note(note)
-        if "test" in readers and (index["label"][index["part"] == "test"] == "").all():
-            raise DataError(
-                f"{readers['test'].path} has no labels, so nothing can be tested on it."
-            )
-        return np.flatnonzero(index["label"] != "")
-
     def _proposed(self, main: Reader) -> InputFormat:
         index = self.index[: len(main)]
         usable, has_label = index["part"] != "test", index["label"] != ""
         rows = np.flatnonzero(usable & has_label), np.flatnonzero(usable & ~has_label)
         earlier = len(main.notes)  # Those may be about the other paths too.
         description, notes = remembered(
-            (self._stamps["data"], self.options),
+            (self._stamps["data"], main.options, digest(torch.from_numpy(rows[0]))),
             lambda: (main.propose(*rows).describe(), main.notes[earlier:]),
         )
         main.note(*notes)
@@ -168,17 +170,21 @@ class Survey:
         )
         return note if count else None
 
-    def _groups(self, readers: Readers, own: InputFormat) -> dict[str, NDArray[Any]]:
+    def _groups(
+        self, readers: Readers, own: InputFormat, listing: Listing
+    ) -> dict[str, NDArray[Any]]:
         """Every example's group, by what `--group` names, or else by each ID that repeats."""
         named = self.options.named_group
-        repeating = [c.name for c in own.columns if c.repeats and self.options.group != OFF]
-        found = {
-            name: np.concatenate([self._groups_in(reader, name) for reader in readers.values()])
-            for name in ([named] if named else repeating)
-        }
+        repeating = [*(column.name for column in own.columns if column.repeats), *listing.subjects]
+        found = {}
+        for name in [named] if named else repeating if self.options.group != OFF else []:
+            if (groups := listing.groups(name)) is None:
+                groups = np.concatenate([self._groups_in(r, name) for r in readers.values()])
+            found[name] = groups
         lacking = [row for row in self.names if not found[named][row]] if named else []
         if lacking:
-            how = "doesn't match" if isinstance(readers["data"], Images) else "has no value for"
+            is_pattern = isinstance(readers["data"], Images) and listing.groups(str(named)) is None
+            how = "doesn't match" if is_pattern else "has no value for"
             raise DataError(
                 f"--group {named} {how} the labelled example {self.names[lacking[0]]}, so it "
                 "can't be kept with its group."
@@ -192,25 +198,22 @@ class Survey:
         groups = None if is_file(name) and purpose != "data" else reader.groups(name)
         return np.full(len(reader), "", object) if groups is None else groups.astype(object)
 
-    def _times(self, main: Reader, own: InputFormat) -> dict[str, Times]:
-        found = {} if self.options.time == OFF else dict(main.times(own))
-        if (name := self.options.named_time) and not found:
+    def _times(self, readers: Readers, own: InputFormat) -> dict[str, Times]:
+        """Every example's. Only those of labelled examples outside the test data matter."""
+        main, purposes = readers["data"], self.index["purpose"].to_numpy()
+        given = {} if self.options.time == OFF else dict(main.times(own))
+        found = {name: np.full(len(purposes), np.nan) for name in given}
+        for name, times in given.items():
+            found[name][: len(main)] = times
+        if found and "unlabeled" in purposes[self.labelled.rows.numpy()]:
+            for name, times in readers["unlabeled"].times(own):
+                found.get(name, np.empty(len(purposes)))[purposes == "unlabeled"] = times
+        if (asked := self.options.named_time) and not found:
             raise DataError(
-                f"--time {name} names no dates or numbers in {main.path}. If the examples are "
+                f"--time {asked} names no dates or numbers in {main.path}. If the examples are "
                 "stored in order of time, give --time order."
             )
         return found
-
-
-def _index_of(reader: Reader) -> pd.DataFrame:
-    purpose = reader.options.purpose
-    index = reader.index() if purpose in ("data", "test") else reader.plain_index()
-    if purpose == "test" and index["part"].nunique() > 1:
-        raise DataError(
-            f"{reader.path} has splits of its own. Give it as --data, or give --test only its "
-            "test examples."
-        )
-    return index.assign(part=purpose) if purpose in ("test", "source") else index
 
 
 def _adopted(wanted: InputFormat | None, own: InputFormat) -> InputFormat:

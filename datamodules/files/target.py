@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from lit_pretrain.errors import DataError
-from lit_pretrain.inputs import Reader, Table, labels
+from lit_pretrain.inputs import Options, Reader, Table, labels
 from lit_pretrain.inputs.ranges import is_blurred
 from lit_pretrain.inputs.reader import Case
 from lit_pretrain.layers.input_format import LabelType
@@ -30,9 +30,9 @@ class Target:
     label_type: LabelType
 
 
-def read_target(labelled: pd.DataFrame, main: Reader) -> Target:
-    """From the labelled rows of an index, and the reader of the training data."""
-    values, words, task = labelled["value"], labelled["label"], main.options.task
+def read_target(labelled: pd.DataFrame, main: Reader, options: Options) -> Target:
+    """From the labelled rows of an index, and the reader of the training labels."""
+    values, words, task = labelled["value"], labelled["label"], options.task
     known, name = labelled["part"] != "test", main.label if isinstance(main, Table) else "label"
     is_open = task == "auto" and not main.has_class_labels
     if task == "regression" or (is_open and _is_quantity(values[known], name, main)):
@@ -49,7 +49,7 @@ def read_target(labelled: pd.DataFrame, main: Reader) -> Target:
         return Target([name], torch.tensor(values.to_numpy(), dtype=torch.float32), True, "float")
     if np.isinf(values).any():
         raise DataError(f"{name} holds an infinity. Mend it, or make it NaN for unlabelled.")
-    words = _in_one_case(words, main.options.case)
+    words = _in_one_case(words, options.case)
     classes = sorted(words[known].unique(), key=_natural_order)
     if unknown := set(words) - set(classes):
         raise DataError(

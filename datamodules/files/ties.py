@@ -46,7 +46,7 @@ class Ties:
         labelled: Their storage holds the other examples too.
         index: A row for each of all those.
         groups: For each way of grouping, every example's group, or empty text.
-        times: What could give the order in time of the main path's examples.
+        times: What could give every example's place in time.
         key: Changes when the files do.
     """
 

@@ -15,7 +15,7 @@ __all__ = ["SUMMARIES", "main"]
 
 SIGTERM_STATUS = 143
 # These take a run folder, and need no class of the user's unless it is named with --import.
-ON_A_RUN = ("predict", "export", "sample", "likelihood")
+ON_A_RUN = ("predict", "suggest", "export", "sample", "likelihood")
 
 
 @tolerant_output()

@@ -10,9 +10,9 @@ def run(command: str, arguments: list[str]) -> None:
     )
     parser.add_argument("--id", help="The column that names each row. By default, training's.")
     run_flags.add_reading_flags(parser)
+    run_flags.add_unsure_flag(parser)
     options = parser.parse_args(arguments)
     with run_flags.writing(command, options):
-        count = predict(
-            run_flags.model(options), options.data, options.to, run_flags.reading(options)
-        )
+        model, reading = run_flags.model(options), run_flags.reading(options)
+        count = predict(model, options.data, options.to, reading, options.unsure_below)
     print(f"Wrote {counted(count, 'row')} to {options.to}")

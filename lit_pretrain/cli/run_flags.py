@@ -7,6 +7,7 @@ from pathlib import Path
 from lit_pretrain.cli.summaries import SUMMARIES
 from lit_pretrain.inputs import Options
 from lit_pretrain.layers import Network
+from lit_pretrain.layers.cautious import UNSURE_BELOW
 from lit_pretrain.runs import destination, load
 from lit_pretrain.runs.identity import import_own
 
@@ -15,6 +16,11 @@ def parser_for(command: str, to: str | None = None) -> argparse.ArgumentParser:
     """With `--to` and `--overwrite`, if `to` says what the command writes."""
     parser = argparse.ArgumentParser(prog=f"lit-pretrain {command}", description=SUMMARIES[command])
     parser.add_argument("run", type=path, help="A run folder, or a checkpoint.")
+    add_output_flags(parser, command, to)
+    return parser
+
+
+def add_output_flags(parser: argparse.ArgumentParser, command: str, to: str | None) -> None:
     if to:
         parser.add_argument("--to", type=path, required=True, help=to)
         parser.add_argument(
@@ -25,7 +31,13 @@ def parser_for(command: str, to: str | None = None) -> argparse.ArgumentParser:
         "--import", dest="imports", metavar="MODULE", action="append", default=[],
         help="Import a module of your own classes. May be given more than once.",
     )  # fmt: skip
-    return parser
+
+
+def add_unsure_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--unsure-below", "--unsure_below", type=float, metavar="PROBABILITY",
+        help=f"An answer that is less likely is unsure. By default {UNSURE_BELOW}.",
+    )  # fmt: skip
 
 
 def add_reading_flags(parser: argparse.ArgumentParser) -> None:

@@ -9,11 +9,10 @@ from lit_pretrain.inputs.arrays import Arrays
 from lit_pretrain.inputs.images import IMAGE_SUFFIXES, Images
 from lit_pretrain.inputs.objects import Content
 from lit_pretrain.inputs.reader import Options, Reader
-from lit_pretrain.inputs.tables import Table
+from lit_pretrain.inputs.tables import TABLE_SUFFIXES, Table
 
 __all__ = ["Arrays", "Images", "Options", "Reader", "Table", "open_reader"]
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz", ".parquet", ".pq")
 IN_MEMORY = Path("the data")
 
 

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
@@ -18,7 +19,8 @@ Times = NDArray[np.float64]
 """Numbers that rise with time, with NaN where an example has none."""
 LabelKind = Literal["auto", "classes", "regression"]
 Case = Literal["auto", "keep", "ignore"]
-Purpose = Literal["data", "test", "unlabeled", "source", "answers"]
+Purpose = Literal["data", "test", "unlabeled", "source", "answers", "list"]
+Folders = Literal["auto", "classes", "splits", "none"]
 
 # The value that switches off --group, --time or --copies.
 OFF = "none"
@@ -53,7 +55,9 @@ class Options:
     largest_side: int | None = None
     channels: Literal["first", "last"] | None = None
     exclude: list[str] = field(default_factory=list)
-    folders: Literal["auto", "classes"] = "auto"
+    folders: Folders = "auto"
+    label_pattern: str | None = None
+    header: bool = True
     columns: list[str] = field(default_factory=list)
     purpose: Purpose = "data"
 
@@ -113,6 +117,10 @@ class Reader(ABC):
     def names(self, wanted: InputFormat) -> list[str]:
         """What the user calls each example: its file, its ID or its row."""
 
+    def keys(self) -> list[str]:
+        """The same before any format is settled, and with no name twice. Lists of labels use it."""
+        return [str(row) for row in range(len(self))]
+
     @abstractmethod
     def propose(self, labelled: Rows, unlabelled: Rows) -> InputFormat:
         """A format that suits these examples."""
@@ -120,6 +128,15 @@ class Reader(ABC):
     @abstractmethod
     def read(self, wanted: InputFormat) -> Iterator[Tensor]:
         """Batches of bytes, if those are the format's values, and otherwise of single floats."""
+
+    def read_rows(self, wanted: InputFormat, rows: Rows) -> Tensor:
+        """Some examples, in the order given."""
+        rising, start, parts = np.sort(rows), 0, []
+        for batch in self.read(wanted):
+            low, high = rising.searchsorted([start, start + len(batch)])
+            parts.append(batch[rising[low:high] - start])
+            start += len(batch)
+        return torch.cat(parts)[rising.searchsorted(rows)]
 
     def note(self, *sentences: str | None) -> None:
         self.notes += [text for text in sentences if text and text not in self.notes]

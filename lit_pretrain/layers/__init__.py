@@ -1,6 +1,7 @@
 """What a network is: its layers, its preprocessing and the whole. Plain PyTorch."""
 
 from lit_pretrain.layers.backbones.backbone import Backbone
+from lit_pretrain.layers.cautious import Cautious
 from lit_pretrain.layers.competitive import Competitive
 from lit_pretrain.layers.forest import Forest
 from lit_pretrain.layers.initialisation import Init
@@ -28,6 +29,7 @@ __all__ = [
     "Backbone",
     "Bernoulli",
     "Binarisation",
+    "Cautious",
     "Competitive",
     "ContrastNormalisation",
     "Convolutional",

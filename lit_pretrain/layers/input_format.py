@@ -76,6 +76,7 @@ class InputFormat:
         decimal: The mark of training's table, if it showed one.
         span: Of the values, unless they are a table's or those of ordinary 8-bit pictures.
         label_type: What the classes' names stand for.
+        header: Whether a table's first row names its columns.
     """
 
     shape: tuple[int, ...]
@@ -85,6 +86,7 @@ class InputFormat:
     array: ArrayLayout | None = None
     span: Span | None = None
     label_type: LabelType = "text"
+    header: bool = True
 
     @property
     def are_pixels(self) -> bool:
@@ -124,11 +126,12 @@ class InputFormat:
             "array": self.array and vars(self.array) | {"shape": list(self.array.shape)},
             "span": self.span and dict(vars(self.span)),
             "label_type": self.label_type,
+            **({} if self.header else {"header": False}),
         }
 
     @classmethod
     def rebuild(cls, description: dict[str, Any]) -> "InputFormat":
-        """What format 1 didn't store keeps its default."""
+        """What it doesn't hold keeps its default."""
         array = description.get("array")
         return cls(
             tuple(description["shape"]),
@@ -138,6 +141,7 @@ class InputFormat:
             ArrayLayout(**array | {"shape": tuple(array["shape"])}) if array else None,
             _span_in(description),
             description.get("label_type", "text"),
+            description.get("header", True),
         )
 
 

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from lit_pretrain.errors import DataError, about, require
+from lit_pretrain.layers.familiarity import Familiarity
 from lit_pretrain.layers.head import Head, RegressionHead
 from lit_pretrain.layers.initialisation import SMALL_NORMAL, Init
 from lit_pretrain.layers.input_format import InputFormat
@@ -36,6 +37,10 @@ class Network(nn.Module):
         input_format: What the raw input stands for.
         class_offsets: If the classes are uneven, what is added to the head's scores to give
             logits at the real class shares. Otherwise empty.
+        sharpness: What the scores are multiplied by first, if a study has calibrated them.
+        margins: Of a quantity's prediction interval, as (value, margin) at the least and at the
+            greatest value that a study measured it on.
+        familiarity: Tells input that is unlike the training data, if a study has fitted it.
         symmetries: Which of `flips` and `turns` a probe has found to help.
         untrained: The layers that hold nothing but their initial weights.
     """
@@ -53,6 +58,9 @@ class Network(nn.Module):
         self.head: Head | None = None
         self.classes: list[str] = []
         self.class_offsets: list[float] = []
+        self.sharpness = 1.0
+        self.margins: list[list[float]] = []
+        self.familiarity: Familiarity | None = None
         self.symmetries: list[str] = []
         self.untrained = set(layers)
         shape = self.input_shape = tuple(input_shape)
@@ -93,6 +101,7 @@ class Network(nn.Module):
         return self.logits_from(self.scores(inputs))
 
     def logits_from(self, scores: Tensor) -> Tensor:
+        scores = scores if self.sharpness == 1 else self.sharpness * scores
         if not self.class_offsets:
             return scores
         # As plain numbers, they tie no export to a device.
@@ -100,11 +109,20 @@ class Network(nn.Module):
         return torch.stack([score + offset for score, offset in pairs], 1)
 
     def scores(self, inputs: Tensor) -> Tensor:
-        """The same before `class_offsets`. The greatest is the class that serves the metric."""
+        """The same before calibration. The greatest is the class that serves the metric."""
         self.check_input(inputs)
-        features = self.features(inputs)
+        return self.scores_from(self.input_to(None, inputs))
+
+    def scores_from(self, top: Tensor) -> Tensor:
+        """The same from the top layer's output."""
+        features = top if self.feature_scaling is None else self.feature_scaling(top)
         outputs: Tensor = features if self.head is None else self.head(features)
         return outputs.contiguous()
+
+    def forget_calibration(self) -> "Network":
+        """Further training outdates all that a study has measured of it."""
+        self.sharpness, self.margins, self.familiarity = 1.0, [], None
+        return self
 
     def check_input(self, inputs: Tensor) -> None:
         if tuple(inputs.shape[1:]) != self.input_shape:
@@ -230,6 +248,9 @@ class Network(nn.Module):
             "untrained": sorted(self.untrained),
             "classes": self.classes,
             "class_offsets": self.class_offsets,
+            "sharpness": self.sharpness,
+            "margins": self.margins,
+            "familiarity": self.familiarity and self.familiarity.describe(),
             "symmetries": self.symmetries,
             "regression": self.regression,
             "batch_norm": [
@@ -252,8 +273,12 @@ class Network(nn.Module):
             network.add_head(
                 description["classes"], description["scale_features"], description["regression"]
             )
-        network.class_offsets = list(description.get("class_offsets", ()))  # Format 1 had none.
-        network.symmetries = list(description.get("symmetries", ()))  # Nor had format 2 these.
+        # What an earlier format lacks keeps its default.
+        for name in ("class_offsets", "symmetries", "margins"):
+            setattr(network, name, list(description.get(name, ())))
+        network.sharpness = float(description.get("sharpness", 1.0))
+        if settings := description.get("familiarity"):
+            network.familiarity = Familiarity(**settings)
         for name in description["batch_norm"]:
             network.layers[name].add_batch_norm()
         network.load_state_dict({name: t.clone() for name, t in tensors.items()}, assign=True)

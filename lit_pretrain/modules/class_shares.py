@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from scipy import optimize, special
+from torch import Tensor
 
 from lit_pretrain import metrics
 from lit_pretrain.datamodules import DataModule, Examples
@@ -22,27 +23,29 @@ MOST_OF_A_CLASS = 1000
 
 @torch.no_grad()
 def class_offsets(
-    network: Network, data: object, scores_of: Callable[[Examples], torch.Tensor]
+    network: Network, data: object, scores_of: Callable[[Examples], Tensor]
 ) -> list[float]:
     """What to add to each class's score, or nothing if training kept the classes' shares."""
     if network.regression or not isinstance(data, DataModule):
         return []
-    count, train = len(network.classes), data.split("train")
-    drawn = train[: MOST_OF_A_CLASS * count]  # The classes take turns in it.
-    real = torch.cat([data.parts.pool.labels, data.parts.val.labels])
-    shares, trained, seen = (
-        labels.bincount(minlength=count).clamp(min=1).numpy() / len(labels)
-        for labels in (real, train.labels, drawn.labels)
+    drawn = data.split("train")[: MOST_OF_A_CLASS * data.num_classes]  # Classes take turns in it.
+    return offsets_for(data, drawn.labels, lambda: scores_of(drawn))
+
+
+def offsets_for(data: DataModule, labels: Tensor, scores: Callable[[], Tensor]) -> list[float]:
+    """The same from any labelled examples' scores, which are only asked for if they are needed."""
+    count, shares = data.num_classes, data.class_shares.double().numpy()
+    trained, seen = (
+        own.bincount(minlength=count).clamp(min=1).numpy() / len(own)
+        for own in (data.split("train").labels, labels)
     )
     is_balanced = data.metric == "balanced_error"
     expected = np.log(shares * count if is_balanced else shares / trained)
-    if not is_balanced and not (
-        metrics.are_uneven(real) and np.ptp(expected) > np.log(metrics.UNEVEN)
-    ):
+    are_uneven = shares.max() > metrics.UNEVEN * shares.min()
+    if not is_balanced and not (are_uneven and np.ptp(expected) > np.log(metrics.UNEVEN)):
         return []
-    scores, labels = scores_of(drawn), drawn.labels.numpy()
-    offsets = _fitted(scores.double().numpy(), labels, (shares / seen)[labels], expected)
-    return list(map(float, offsets))
+    weights = (shares / seen)[labels.numpy()]
+    return list(map(float, _fitted(scores().double().numpy(), labels.numpy(), weights, expected)))
 
 
 def _fitted(scores: Values, labels: NDArray[np.int64], weights: Values, expected: Values) -> Values:

@@ -1,12 +1,9 @@
 from typing import Any
 
-import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from lit_pretrain.datamodules import Examples
 from lit_pretrain.datamodules.adapters import DataAdapter
-from lit_pretrain.datamodules.loader import permutation
 from lit_pretrain.errors import require
 from lit_pretrain.layers import Network
 from lit_pretrain.modules import ridge
@@ -56,7 +53,7 @@ class PropagatedProbe(RidgeProbe):
     def head_for(self, labelled: ridge.Rows, penalty: float, rows_of: RowsOf) -> ridge.Solution:
         plain = head = super().head_for(labelled, penalty, rows_of)
         train = self.adapters[0].data.split(self.training_split)
-        if not (pool := self._pool(train)):
+        if not (pool := self.adapters[0].data.others(train)[: self.most_unlabelled]):
             return plain
         problem = self.problem_of(train)
         graph = NeighbourGraph.of(rows_of, train, pool, self.neighbours)
@@ -68,14 +65,6 @@ class PropagatedProbe(RidgeProbe):
             scores = head(rows)
         # Guesses make a head bolder than its labels warrant, and those set the logits' scale.
         return head.scaled(_size(plain(rows)) / _size(scores))
-
-    def _pool(self, train: Examples) -> Examples:
-        """In an order that all folds share, so that they need the same images' features."""
-        pool: Examples = self.adapters[0].data.split("unlabelled")
-        if pool.storage is train.storage:
-            pool = pool[~torch.isin(pool.rows, train.rows)]
-        order = permutation(len(pool.storage), "propagation")[pool.rows].argsort()
-        return pool[order[: self.most_unlabelled]]
 
 
 def _guessed(rows: Tensor, guesses: Tensor, labelled: ridge.Rows) -> ridge.Rows:

@@ -97,7 +97,7 @@ class StartingPoint:
         require(
             self.sources.supervised or not parent.classes, "A fine-tuned run can't be pretrained."
         )
-        network = separate(parent).train().unfreeze().cpu()
+        network = separate(parent).train().unfreeze().forget_calibration().cpu()
         if not _needs_new_bottom(network, given):
             network.input_format = given
             return network

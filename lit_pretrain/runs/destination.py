@@ -17,7 +17,7 @@ PATH_SETTING = re.compile(r"unlabeled|test|(.*_)?(path|dir|folder)")
 
 @contextmanager
 def writing(
-    command: str, to: Path, run: Path, data: Path | None = None, overwrite: bool = False
+    command: str, to: Path, run: Path | None, data: Path | None = None, overwrite: bool = False
 ) -> Iterator[None]:
     """Refuse, before the work, to lose anything at `to`. Afterwards, remember what was written."""
     try:
@@ -31,13 +31,13 @@ def writing(
         file.write(_signature(command, to))
 
 
-def _check(command: str, to: Path, run: Path, data: Path | None, overwrite: bool) -> None:
+def _check(command: str, to: Path, run: Path | None, data: Path | None, overwrite: bool) -> None:
     if to.is_dir():
         raise RunError(f"{to} is a folder. Give --to a file.")
     is_own = _is_own(command, to)
     # Answers may be kept in a folder of images, but a file that is read is always data.
     places = [to] if is_own else [to, *to.resolve().parents, *_folders_above(to)]
-    if any(path.samefile(place) for path in _data_of(run) for place in places):
+    if run and any(path.samefile(place) for path in _data_of(run) for place in places):
         raise RunError(f"{to} is part of the run's data. Choose another --to.")
     if data and data.exists() and any(map(data.samefile, places)):
         role = "part of --data" if data.is_dir() else "the data itself"
@@ -76,10 +76,15 @@ def _data_of(run: Path) -> Iterator[Path]:
     for module in objects(config.get("data")):
         settings = module.get("init_args")
         is_ours = str(module["class_path"]).startswith("lit_pretrain.")
-        for name, value in settings.items() if isinstance(settings, dict) else ():
+        settings = settings if isinstance(settings, dict) else {}
+        lists = settings.get("label_lists") if is_ours else None
+        named = [("path", own) for own in lists] if isinstance(lists, list) else []
+        for name, value in (*settings.items(), *named):
             with suppress(TypeError, OSError, RuntimeError):  # Not every setting can be a path.
                 path = Path(value).expanduser()
                 # Labels may have a file of their own, and a user's class has names of its own.
-                is_file = path.is_file() and (path.suffix.lower() == ".npy" or not is_ours)
+                is_file = path.is_file() and (
+                    name == "label" or path.suffix.lower() == ".npy" or not is_ours
+                )
                 if is_file or (PATH_SETTING.fullmatch(name) and path.exists()):
                     yield path

@@ -14,24 +14,29 @@ from safetensors.torch import save as as_safetensors
 
 from lit_pretrain import logs
 from lit_pretrain.errors import require
-from lit_pretrain.layers import Network
+from lit_pretrain.layers import Cautious, Network
 from lit_pretrain.runs.files import write_bytes
 
 METADATA = "lit_pretrain.json"
 
+Model = Network | Cautious
 
-def export(network: Network, path: str | Path) -> None:
+
+def export(model: Model, path: str | Path) -> None:
     """Write `.onnx`, `.pt2` or `.safetensors`, by the suffix, in single precision."""
     path, writers = Path(path), {".onnx": _onnx, ".pt2": _pt2, ".safetensors": _safetensors}
     require(path.suffix.lower() in writers, f"{path} must end in one of {', '.join(writers)}.")
-    plain = copy.deepcopy(network).cpu().float().eval()
+    plain = copy.deepcopy(model).cpu().float().eval()
+    if not isinstance(plain, Cautious) and path.suffix.lower() != ".safetensors":
+        plain.familiarity = None  # No output would use its tensors.
     for parameter in plain.parameters():  # A backbone's lie channels last.
         parameter.data = parameter.data.contiguous()
     write_bytes(path, writers[path.suffix.lower()](plain))
 
 
-def metadata(network: Network) -> dict[str, Any]:
+def metadata(model: Model) -> dict[str, Any]:
     """What it takes to prepare the input, and to read the output."""
+    network = _network_of(model)
     output = "value" if network.regression else "logits" if network.classes else "features"
     layout = network.input_format.array if network.input_format.are_pixels else None
     columns = [
@@ -47,21 +52,25 @@ def metadata(network: Network) -> dict[str, Any]:
         "white": layout.white if layout else None,
         "columns": columns,
         "output": output,
-    }
+    } | ({"outputs": model.names} if isinstance(model, Cautious) else {})
 
 
-def _program(network: Network) -> torch.export.ExportedProgram:
-    example = torch.zeros(3, *network.input_shape)
-    return torch.export.export(network, (example,), dynamic_shapes=[{0: torch.export.Dim("batch")}])
+def _network_of(model: Model) -> Network:
+    return model.network if isinstance(model, Cautious) else model
 
 
-def _pt2(network: Network) -> bytes:
-    program, buffer = _program(network.requires_grad_(False)), io.BytesIO()
+def _program(model: Model) -> torch.export.ExportedProgram:
+    example = torch.zeros(3, *_network_of(model).input_shape)
+    return torch.export.export(model, (example,), dynamic_shapes=[{0: torch.export.Dim("batch")}])
+
+
+def _pt2(model: Model) -> bytes:
+    program, buffer = _program(model.requires_grad_(False)), io.BytesIO()
     for node in program.graph.nodes:
         node.meta.pop("stack_trace", None)  # It holds this machine's paths.
         _forget_device(node)
     program.graph_module.recompile()
-    torch.export.save(program, buffer, extra_files={METADATA: json.dumps(metadata(network))})
+    torch.export.save(program, buffer, extra_files={METADATA: json.dumps(metadata(model))})
     return buffer.getvalue()
 
 
@@ -72,29 +81,30 @@ def _forget_device(node: torch.fx.Node) -> None:
     node.kwargs = {name: value for name, value in node.kwargs.items() if name != "device"}
 
 
-def _onnx(network: Network) -> bytes:
+def _onnx(model: Model) -> bytes:
     require(find_spec("onnxscript"), "ONNX needs the export extra: pip install '.[export]'.")
     # Both tell of torch's own deprecations.
     with logs.only_from(logging.ERROR, "torch.onnx"), warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
-            _program(network),
+            _program(model),
             (),
             input_names=["input"],
-            output_names=["output"],
+            output_names=model.names if isinstance(model, Cautious) else ["output"],
             dynamo=True,
             verbose=False,
         )
     assert program is not None
     for node in program.model.graph:
         node.metadata_props.clear()  # They hold this machine's paths.
-    program.model.metadata_props.update(_as_text(metadata(network)))
+    program.model.metadata_props.update(_as_text(metadata(model)))
     content: bytes = program.model_proto.SerializeToString()
     return content
 
 
-def _safetensors(network: Network) -> bytes:
+def _safetensors(model: Model) -> bytes:
+    network = _network_of(model)
     tensors = {name: tensor.contiguous() for name, tensor in network.state_dict().items()}
-    return as_safetensors(tensors, _as_text(metadata(network) | {"network": network.describe()}))
+    return as_safetensors(tensors, _as_text(metadata(model) | {"network": network.describe()}))
 
 
 def _as_text(entries: dict[str, Any]) -> dict[str, str]:

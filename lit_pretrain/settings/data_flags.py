@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from lit_pretrain.errors import ConfigError, DataError
+from lit_pretrain.inputs.lists import is_list
 
 FLAGS = {
     "--unlabeled": "unlabeled", "--unlabelled": "unlabeled", "--source": "source_path",
@@ -15,17 +16,19 @@ FLAGS = {
     "--image_size": "image_size", "--metric": "metric", "--time": "time", "--copies": "copies",
     "--missing-labels": "missing_labels", "--missing_labels": "missing_labels", "--case": "case",
     "--encoding": "encoding", "--channels": "channels", "--exclude": "exclude",
-    "--folders": "folders",
+    "--folders": "folders", "--label-pattern": "label_pattern", "--label_pattern": "label_pattern",
 }  # fmt: skip
 PATHS = ("unlabeled", "source_path", "test")
-LISTS = ("ignore", "missing_labels", "exclude")
+LISTS = ("ignore", "missing_labels", "exclude", "label_lists")
+SWITCHES = {"--no-header": "--data.header=false", "--no_header": "--data.header=false"}
 FILE_SUFFIXES = (".csv", ".tsv", ".txt", ".gz", ".parquet", ".pq", ".npy", ".npz", ".xlsx", ".xls")
 OWN_FILES = "--data=lit_pretrain.datamodules.Files"
 HELP = """Your own files: --data PATH [--unlabeled PATH] [--source PATH] [--test PATH]
-[--label COLUMN] [--id COLUMN] [--ignore COLUMN] [--missing-labels LIST] [--task classes|regression]
+[--label COLUMN|FILE.csv] [--label-pattern REGEX] [--no-header]
+[--id COLUMN] [--ignore COLUMN] [--missing-labels LIST] [--task classes|regression]
 [--group COLUMN|PATTERN|none] [--time COLUMN|order|none] [--copies none] [--case keep|ignore]
 [--decimal .|,] [--encoding NAME] [--image-size N] [--channels first|last] [--exclude GLOB]
-[--folders classes] [--metric error|balanced_error].
+[--folders classes|splits|none] [--metric error|balanced_error].
 With those, compare needs no config, and proposes every setting below itself."""
 
 
@@ -36,7 +39,7 @@ def expand(arguments: Sequence[str]) -> list[str]:
     single: dict[str, str] = {}
     lists: dict[str, list[str]] = {}
     for argument in rest:
-        flag, equals, value = argument.partition("=")
+        flag, equals, value = SWITCHES.get(argument, argument).partition("=")
         if flag not in FLAGS and flag != "--data" and not flag.startswith("--data."):
             expanded.append(argument)
             continue
@@ -46,7 +49,9 @@ def expand(arguments: Sequence[str]) -> list[str]:
             expanded += [OWN_FILES, f"--data.path={_absolute(value)}"]
         elif flag not in FLAGS:
             (expanded if flag == "--data" else settings).append(f"{flag}={value}")
-        elif (name := FLAGS[flag]) in LISTS:
+        elif (name := FLAGS[flag]) == "label" and is_list(value):
+            lists.setdefault("label_lists", []).append(str(_absolute(value)))
+        elif name in LISTS:
             lists.setdefault(name, []).extend([value] if name == "exclude" else _items(value))
         else:
             if single.setdefault(name, value) != value and name in ("label", *PATHS):

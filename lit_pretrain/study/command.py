@@ -11,19 +11,23 @@ from lit_pretrain.callbacks.resume_point import SECONDS_BETWEEN_SAVES
 from lit_pretrain.datamodules import Files
 from lit_pretrain.errors import ConfigError, DataError, TrainingError, require
 from lit_pretrain.runs import earlier, folder, identity
+from lit_pretrain.runs.checkpoint import from_checkpoint
 from lit_pretrain.runs.files import write_bytes, write_text
 from lit_pretrain.runs.spreadsheet import write_csv
 from lit_pretrain.runtime.streams import tolerant_output
 from lit_pretrain.runtime.tracking import Tracking, log_study
 from lit_pretrain.settings.parser import Config, Parser, as_yaml
 from lit_pretrain.study import conduct, finished
-from lit_pretrain.study.analysis import answer, verdict
+from lit_pretrain.study.analysis import answer, suspects, verdict
 from lit_pretrain.study.analysis.basis import basis
 from lit_pretrain.study.analysis.best_scores import best_scores
+from lit_pretrain.study.analysis.calibration import calibration_of
 from lit_pretrain.study.analysis.findings import Findings
+from lit_pretrain.study.analysis.forecast import forecast
 from lit_pretrain.study.analysis.saved_losses import write_losses
 from lit_pretrain.study.design.schema import Design
 from lit_pretrain.study.execution.best import BEST, write_best
+from lit_pretrain.study.execution.pretrained import Pretrained
 from lit_pretrain.study.execution.reuse import reuse
 from lit_pretrain.study.execution.scheduler import Scheduler
 from lit_pretrain.study.execution.store import Store
@@ -56,7 +60,7 @@ def compare(parser: Parser, settings: Namespace, name: str) -> Path:
                 finished.log(out, tracking, graph.config)
             return out
         if graph.data_summary:
-            _print_plan(graph, graph.data_summary, out)
+            _print_plan(PrintedPlan(graph, Pretrained(graph).count()), graph.data_summary, out)
         if settings.plan_only:
             print(f"To run it: lit-pretrain compare --config {out / folder.CONFIG} --out {out}")
             return out
@@ -146,7 +150,10 @@ def run(graph: Graph, out: Path, save_seconds: float = SECONDS_BETWEEN_SAVES) ->
     if single_task:
         write_losses(findings, out)
         if best := findings.refit or findings.best_result():
-            write_best(best.stage, best_scores(findings), graph, store, out)
+            network = from_checkpoint(store.weights(best.stage.key, "best")).eval()
+            calibration_of(findings).install(network)
+            write_best(best.stage, network, best_scores(findings), graph, store)
+            write_csv(suspects.table(findings), out / suspects.PREDICTIONS)
     if not findings.failures:
         write_text(out / folder.SUMMARY, summary(findings))
         if not single_task:  # No model is handed back, and thousands would take gigabytes.
@@ -164,14 +171,17 @@ def summary(findings: Findings) -> str:
         *(data.alerts if data else ()),
         *(sentence for _, sentence in verdict.headlines(findings)),
     ]
-    closing = [*(data.asides if data else ()), *verdict.remarks(findings), basis(findings)]
+    ahead = forecast(findings)
+    next_steps = filter(None, [ahead and ahead.in_words(), suspects.in_words(findings)])
+    asides = data.asides if data else ()
+    closing = [*next_steps, *asides, *verdict.remarks(findings), basis(findings)]
     errors = f"Test error (%)\n{table.to_string(line_width=120)}"
     wrapped = partial(textwrap.fill, width=100, break_on_hyphens=False)
     return "\n\n".join([*map(wrapped, opening), errors, *map(wrapped, closing)])
 
 
-def _print_plan(graph: Graph, data_summary: DataSummary, out: Path) -> None:
-    print(PrintedPlan(graph).text(data_summary))
+def _print_plan(plan: PrintedPlan, data_summary: DataSummary, out: Path) -> None:
+    print(plan.text(data_summary))
     if data_summary.picture:
         write_bytes(out / EXAMPLES, data_summary.picture)
         print(f"Examples at the working size: {out / EXAMPLES}")

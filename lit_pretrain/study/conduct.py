@@ -2,21 +2,27 @@
 
 from collections import defaultdict
 from collections.abc import Collection
+from itertools import chain
 
 from lit_pretrain.errors import ConfigError, RunError
 from lit_pretrain.layers.backbones import hub
 from lit_pretrain.runs.files import read_json, write_json
 from lit_pretrain.study.analysis import results
 from lit_pretrain.study.analysis.findings import Findings
+from lit_pretrain.study.execution.pretrained import Pretrained
 from lit_pretrain.study.execution.scheduler import Scheduler
 from lit_pretrain.study.execution.store import Store
 from lit_pretrain.study.planning.graph import Cell, Graph, Stage
 
 LEFT_OUT = "left-out.json"
+# The shares of its labels on which the winner is trained again. Only a solved head gets both.
+CURVE = (0.4, 0.2)
 
 
 def train(scheduler: Scheduler) -> Findings:
     graph, store = scheduler.graph, scheduler.store
+    pretrained = Pretrained(graph)
+    pretrained.hand_to(store)
     untried, dropped = _download(graph), list[str]()
     if untried.keys() == set(graph.design.chosen_methods):
         raise ConfigError(f"No method can start. {next(iter(untried.values()))}")
@@ -34,8 +40,11 @@ def train(scheduler: Scheduler) -> Findings:
         (store.folder / LEFT_OUT).unlink(missing_ok=True)
     findings = Findings(graph, results.gather(graph, store, scheduler.failures, cells), untried)
     if refit := _refit(findings):
-        scheduler.run(_ends([refit]), "Refitting the best")
-        [findings.refit] = results.gather(graph, store, scheduler.failures, [refit])
+        curve = _curve(findings)
+        pretrained.hand_to(store)
+        scheduler.run(_ends([refit, *chain(*curve)]), "Refitting the best")
+        _gather_the_rest(findings, refit, curve, store, scheduler.failures)
+    pretrained.take_from(store)
     scheduler.tidy()
     return findings
 
@@ -50,7 +59,8 @@ def recall(graph: Graph, store: Store) -> Findings:
         raise RunError("Stages before format 3 kept no scores.")
     findings = Findings(graph, found, left_out["untried"])
     if refit := _refit(findings):
-        [findings.refit] = results.gather(graph, store, {}, [refit])
+        curve = [own for own in _curve(findings) if all(store.is_done(s.key) for s in _ends(own))]
+        _gather_the_rest(findings, refit, curve, store, {})
     return findings
 
 
@@ -105,3 +115,25 @@ def _hopeless(findings: Findings) -> list[str]:
 def _refit(findings: Findings) -> Cell | None:
     best = findings.best_result()
     return findings.graph.add_refit(best.cell) if best and findings.selection.joins_folds else None
+
+
+def _curve(findings: Findings) -> list[list[Cell]]:
+    """Only for a winner that had all the labels of its folds."""
+    arm, design = findings.best_arm, findings.design
+    if arm is None or design.budgets[arm.labels] != "pool":
+        return []
+    stages = arm.results[0].stage.lineage()
+    is_slow = any(stage.config.supervised and stage.steps > 1 for stage in stages)
+    return [
+        [findings.graph.add_thinned(result.cell, share) for result in arm.finished]
+        for share in CURVE[: 1 if is_slow else None]
+    ]
+
+
+def _gather_the_rest(
+    findings: Findings, refit: Cell, curve: list[list[Cell]], store: Store, failures: dict[str, str]
+) -> None:
+    """A point of the curve is left out if its few labels made a model fail."""
+    [findings.refit] = results.gather(findings.graph, store, failures, [refit])
+    points = (results.gather(findings.graph, store, failures, cells) for cells in curve)
+    findings.curve = [own for own in points if not any(result.failure for result in own)]

@@ -58,7 +58,9 @@ def trained_on(monkeypatch):
 
 def test_a_rival_that_wins_is_handed_back_with_its_error(study, trained_on, command):
     run, new = study(rings(60), RIVALS, report=True), rings(2000, 1)
-    assert trained_on == [48] * 10 + [60] and set(run.study.results.labels) == {48}
+    assert sorted(trained_on) == [20] * 5 + [48] * 10 + [60] and set(run.study.results.labels) == {
+        48
+    }
     stated = read_json(Path("study/best/metrics.json"))
     error, low, high = (stated[f"test_error{end}"] for end in ("", "_low", "_high"))
     assert run.verdict.startswith(
@@ -89,7 +91,7 @@ def test_test_data_scores_the_refit_and_decides_nothing(study, trained_on, same,
 def test_a_recipe_that_stops_early_keeps_its_validation_data(study, trained_on):
     flags = "--methods=[strong-scratch, extra-trees]", "--recipes.strong.callbacks=[Rollback]"
     run = study(rings(60), *flags, "--folds=3")
-    assert set(run.study.results.labels) == {trained_on[0]} == {32} and trained_on[-1] in (48, 60)
+    assert set(run.study.results.labels) == {trained_on[0]} == {32} and max(trained_on) > 32
     assert "all 60 labels" in run.verdict and "gives about 8 to validation" in run.verdict
 
 
@@ -166,7 +168,7 @@ def test_a_flag_without_a_meaning_is_refused(command, flags, message):
 
 def test_a_backbone_from_a_file_is_probed_tuned_and_judged(command, tiny_weights, monkeypatch):
     monkeypatch.setattr(own_methods, "FEWEST_UPDATES", 2)
-    monkeypatch.setattr("lit_pretrain.study.design.backbone_methods._size_for", lambda *_: 32)
+    monkeypatch.setattr("lit_pretrain.study.design.backbone_methods.size_for", lambda *_: 32)
     labels = np.arange(24) % 2
     pixels = np.random.default_rng(0).integers(100, size=(24, 60, 80, 3), dtype=np.uint8)
     pixels[np.arange(24), :, :, labels] += 150

@@ -57,7 +57,7 @@ def test_all_labels_are_refitted_for_the_epochs_that_validated_best(
         == "all"
     )
     assert command("fit", "--config=study/best/config.yaml", "--out=again").status == 0
-    assert same(lit_pretrain.load("again"), lit_pretrain.load("study/best"))
+    assert same(lit_pretrain.load("again"), lit_pretrain.load("study/best").forget_calibration())
 
 
 def test_increments_need_numbers(white, graph_of):

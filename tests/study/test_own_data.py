@@ -73,7 +73,8 @@ def test_a_table_gets_a_plan_a_verdict_and_a_model_that_predicts(study, command)
     }
     assert run.errors["logistic-regression"] < 0.15 and run.errors["strong-scratch"] < 0.4
     assert "<b>fêlé" not in run.page and "&lt;b&gt;fêlé" in run.page
-    assert sum(map(int, re.findall(r"<small>\d+ of (\d+)</small>", run.page))) == 120
+    by_class = run.page.partition('id="classes"')[2]
+    assert sum(map(int, re.findall(r"<small>\d+ of (\d+)</small>", by_class))) == 120
     refit = yaml.safe_load(Path("study/best/config.yaml").read_text())["data"]["init_args"]
     assert (refit["labels"], refit["fold"], refit["folds"]) == ("all", 3, 3)
     assert 0 < read_json(Path("study/best/metrics.json"))["test_error"] < 0.5
@@ -193,7 +194,8 @@ def test_a_quantity_gets_a_linear_head_and_answers_in_its_own_units(study, comma
     command("predict", "study/best", "--data=data.csv", "--to=answers.csv")
     answers = pd.read_csv("answers.csv")
     assert (
-        list(answers) == ["input", "prediction"] and (answers.prediction - table.price).std() < 35
+        list(answers)[:2] == ["input", "prediction"]
+        and (answers.prediction - table.price).std() < 35
     )
 
 

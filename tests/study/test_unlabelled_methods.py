@@ -141,6 +141,7 @@ def test_held_out_rows_and_their_copies_stay_out_of_the_graph_and_the_guesses(st
     monkeypatch.setattr(SelfTrainer, "draw", drawn)
     study("--data=data.csv", "--methods=[propagated, propagated-self-trained]")
     every_label = set(rows.x0[:30].astype("float32").tolist())
-    assert len(graphs) == 5 and all(clean) and clean
+    assert all(clean) and clean
+    graphs = [graph for graph in graphs if len(graph[0]) >= 15]  # The rest draw a learning curve.
     assert all(pool & every_label == labelled for labelled, pool in graphs)
     assert sorted(len(labelled) for labelled, _ in graphs) == [15, 15, 15, 15, 30]

@@ -36,6 +36,13 @@ def places(names: Sequence[str], root: Path, all_are_classes: bool) -> list[tupl
     return [found[folders] for folders in paths]
 
 
+def parts(names: Sequence[str]) -> list[str]:
+    """Each image's part, where folders name no classes. Only beside `train/` is any set aside."""
+    tops = [name.partition("/")[0] for name in names]
+    found = {top: _part(top) for top in set(tops)}
+    return [found[top] or "" for top in tops] if "" in found.values() else [""] * len(tops)
+
+
 def refuse_masks(names: Sequence[str], root: Path) -> None:
     """A mask is named like one and has a twin that isn't, so a class named `mask` is no mask."""
     paths = [PurePosixPath(name) for name in names]

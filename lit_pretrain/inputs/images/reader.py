@@ -21,7 +21,7 @@ from lit_pretrain.inputs import pixels
 from lit_pretrain.inputs.images import decoding, folders
 from lit_pretrain.inputs.images.tree import Tree, as_text
 from lit_pretrain.inputs.ranges import RangeCheck, span_of
-from lit_pretrain.inputs.reader import Reader, Rows, evenly
+from lit_pretrain.inputs.reader import OFF, Reader, Rows, evenly
 from lit_pretrain.layers.input_format import InputFormat
 from lit_pretrain.layers.part import Shape, format_shape
 from lit_pretrain.wording import counted
@@ -30,6 +30,7 @@ T = TypeVar("T")
 
 DECODED_AT_ONCE = 64
 MOST_MEASURED = 1000
+LIST_SUFFIXES = (".csv", ".tsv", ".xlsx")
 LOSSES = {
     "colour": "in colour, which was turned grey, as the model's input is",
     "depth": "of over 8 bits, which were rounded to the 8 of the model's input",
@@ -57,31 +58,51 @@ class Images(Reader):
     def names(self, wanted: InputFormat) -> list[str]:
         return self._names
 
+    def keys(self) -> list[str]:
+        return self._names
+
+    @property
+    def tables(self) -> list[str]:
+        """Those that lie among the images."""
+        return [name for name in self._tree.others if name.lower().endswith(LIST_SUFFIXES)]
+
     def index(self) -> pd.DataFrame:
-        if self.options.label and self.options.purpose == "data":
-            raise DataError(
-                f"--label {self.options.label} can't label images: a list of labels isn't read. "
-                f"Put each image of {self.path} in a subfolder that is named for its class."
-            )
-        index, self.label_type, self.has_class_labels = self.plain_index(), "text", True
-        found = folders.places(self._names, self.path, self.options.folders == "classes")
+        index, options = self.plain_index(), self.options
+        self.label_type, self.has_class_labels = "text", True
+        if options.label_pattern:
+            return self._by_pattern(index)
+        if options.folders in ("splits", "none"):
+            return index.assign(part=folders.parts(self._names) if options.folders != OFF else "")
+        found = folders.places(self._names, self.path, options.folders == "classes")
         parts, labels = zip(*found, strict=True)
         self.note(folders.merged(self._names, labels))
         return index.assign(label=list(labels), part=list(parts))
 
+    def _by_pattern(self, index: pd.DataFrame) -> pd.DataFrame:
+        pattern = str(self.options.label_pattern)
+        labels = _matches("--label-pattern", pattern, self._names)
+        if not any(labels):
+            raise DataError(
+                f"--label-pattern {pattern} matches no name in {self.path}, such as "
+                f"{self._names[0].rpartition('/')[2]}."
+            )
+        if others := [name for name, label in zip(self._names, labels, strict=True) if not label]:
+            self.note(
+                f"--label-pattern doesn't match {counted(len(others), 'image')}, such as "
+                f"{others[0]}. They are unlabelled."
+            )
+        self.label_type, self.has_class_labels = None, self.options.task != "regression"
+        values = pd.to_numeric(pd.Series(labels), errors="coerce").astype(float)
+        parts = folders.parts(self._names) if self.options.folders != OFF else ""
+        return index.assign(label=labels, value=values, part=parts)
+
     def plain_index(self) -> pd.DataFrame:
-        if self.options.folders != "classes":
+        if self.options.folders not in ("classes", OFF):
             folders.refuse_masks(self._names, self.path)
         return super().plain_index()
 
     def groups(self, name: str) -> NDArray[Any]:
-        """What the pattern's brackets match in each name, or else what all of it does."""
-        try:
-            search = re.compile(as_text(name)).search
-        except re.error as error:
-            raise ConfigError(f"--group {name} isn't a regular expression: {error}.") from None
-        found = (search(own if "/" in name else own.rpartition("/")[2]) for own in self._names)
-        return np.array(["/".join(m.groups("")) or m[0] if m else "" for m in found], object)
+        return np.array(_matches("--group", name, self._names), object)
 
     def propose(self, labelled: Rows, unlabelled: Rows) -> InputFormat:
         rows = labelled if len(labelled) else unlabelled
@@ -101,12 +122,18 @@ class Images(Reader):
         return InputFormat(shape, "bytes")
 
     def read(self, wanted: InputFormat) -> Iterator[Tensor]:
+        return self._read(wanted, np.arange(len(self)))
+
+    def read_rows(self, wanted: InputFormat, rows: Rows) -> Tensor:
+        return torch.cat(list(self._read(wanted, rows)))
+
+    def _read(self, wanted: InputFormat, rows: Rows) -> Iterator[Tensor]:
         if len(wanted.shape) != 3 or (wanted.array and not wanted.are_pixels):
             numbers = f"{format_shape(wanted.shape)} numbers"
             kind = "a table" if wanted.values == "table" else numbers
             raise DataError(f"{self.path} holds images, but the model's input is {kind}.")
         check, losses = RangeCheck(self, wanted), Counter[str]()
-        for batch in self._each(np.arange(len(self)), partial(_prepared, wanted=wanted)):
+        for batch in self._each(rows, partial(_prepared, wanted=wanted)):
             images, bounds, lost = zip(*batch, strict=True)
             check.add(bounds)
             losses.update(loss for own in lost for loss in own)
@@ -119,6 +146,10 @@ class Images(Reader):
     def _tree(self) -> Tree:
         tree = Tree(self.path, self.options.exclude)
         self.note(*tree.notes)
+        if pattern := self.options.label_pattern:  # In the order that a tree of classes would have.
+            labels = _matches("--label-pattern", pattern, [name for name, _ in tree.images])
+            places = (f"{c}/{path.name}" for c, (_, path) in zip(labels, tree.images, strict=True))
+            tree.images = [image for _, image in sorted(zip(places, tree.images, strict=True))]
         return tree
 
     @cached_property
@@ -132,6 +163,16 @@ class Images(Reader):
                 with decoding.quietly():
                     batch = list(threads.map(work, files[start : start + DECODED_AT_ONCE]))
                 yield batch
+
+
+def _matches(flag: str, pattern: str, names: Sequence[str]) -> list[str]:
+    """What the pattern's brackets match in each name, or else what all of it does."""
+    try:
+        search = re.compile(as_text(pattern)).search
+    except re.error as error:
+        raise ConfigError(f"{flag} {pattern} isn't a regular expression: {error}.") from None
+    found = (search(name if "/" in pattern else name.rpartition("/")[2]) for name in names)
+    return ["/".join(match.groups("")) or match[0] if match else "" for match in found]
 
 
 def _traits(path: Path) -> Traits:

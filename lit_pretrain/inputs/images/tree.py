@@ -59,8 +59,6 @@ class Tree:
         if self.others:
             files = counted(len(self.others), "file")
             yield f"Skipped as not images: {files}, such as {min(self.others)}."
-        if lists := [name for name in self.others if name.lower().endswith((".csv", ".tsv"))]:
-            yield f"If {min(lists)} lists labels, they aren't read: only folders name classes."
         filled = {name.partition("/")[0] for name, _ in self.images}
         if empty := sorted(set(self._folders) - filled):
             yield f"Skipped as holding no images: the folders {listed(empty)}."

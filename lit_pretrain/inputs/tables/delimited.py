@@ -4,11 +4,9 @@ import codecs
 import csv
 import io
 import re
-from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from itertools import islice, pairwise
+from itertools import islice
 from pathlib import Path
 
 import chardet
@@ -18,41 +16,26 @@ from pyarrow import csv as arrow_csv
 
 from lit_pretrain.errors import ConfigError, DataError
 from lit_pretrain.inputs import limits
-from lit_pretrain.inputs.tables.sheets import Sheet, column_names, key_of, named_faults
-from lit_pretrain.wording import counted, listed
+from lit_pretrain.inputs.tables.headers import HEAD_ROWS, NUMBER, Header, Known, Row, find_header
+from lit_pretrain.inputs.tables.sheets import Sheet, column_names, named_faults
+from lit_pretrain.wording import counted
 
 UNICODE = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"]
 WINDOWS = "cp1252"
 # To chardet, many control characters mean that a file is no text.
 WITHOUT_CONTROLS = bytes.maketrans(bytes(range(1, 32)), b" " * 31)
 DELIMITERS = ",;\t|"
-HEAD_BYTES, HEAD_ROWS, BLOCK_BYTES = 2**22, 30, 2**26
-NUMBER = re.compile(r"\s*[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?\s*")
+HEAD_BYTES, BLOCK_BYTES = 2**22, 2**26
 
 
-@dataclass(frozen=True)
-class Header:
-    """A row that could be the header, if the file has this delimiter.
-
-    Attributes:
-        above: How many filled rows come before it.
-        end: How many lines do, with its own.
-        merit: The greatest is the header.
-    """
-
-    delimiter: str
-    cells: list[str]
-    above: int
-    end: int
-    merit: tuple[int, ...]
-
-
-def read_csv(path: Path, expected: Collection[str], encoding: str | None) -> Sheet:
-    """The header is the row with most of the expected names, or else the first below any title."""
+def read_csv(path: Path, known: Known, encoding: str | None) -> Sheet:
     with named_faults(path):
         content, used = _as_utf8(path, encoding)
         lines = io.StringIO(content[:HEAD_BYTES].decode(errors="ignore"), newline="").readlines()
-        header = _header(lines, set(map(key_of, expected)), path)
+        header = find_header({mark: _rows(lines, mark) for mark in DELIMITERS}, known, path)
+        if header is None:
+            fault = "has a line too long to read" if "".join(lines).strip() else "is empty"
+            raise DataError(f"{path} {fault}.")
         limits.check_table(path, max(map(content.count, (b"\n", b"\r"))), len(header.cells))
         names = column_names(header.cells, path)
         table = _cells(content, len("".join(lines[: header.end]).encode()), names, header, path)
@@ -63,10 +46,7 @@ def read_csv(path: Path, expected: Collection[str], encoding: str | None) -> She
             f"{path.name} isn't UTF-8, and was read as Windows-1252. If its text looks wrong, "
             "name its --encoding."
         )
-    if header.above:
-        sheet.notes.append(
-            f"Skipped above the header of {path.name}: {counted(header.above, 'row')}."
-        )
+    sheet.notes += header.notes(path)
     return sheet
 
 
@@ -103,39 +83,12 @@ def _unpacked(path: Path) -> bytes:
     return b"".join(blocks)
 
 
-def _header(lines: list[str], expected: set[str], path: Path) -> Header:
-    candidates = [
-        one for delimiter in DELIMITERS for one in _candidates(lines, delimiter, expected)
-    ]
-    if not candidates:
-        fault = "has a line too long to read" if "".join(lines).strip() else "is empty"
-        raise DataError(f"{path} {fault}.")
-    header = max(candidates, key=lambda candidate: candidate.merit)
-    numbers = [float(c.replace(",", ".")) for c in header.cells if NUMBER.fullmatch(c)]
-    # Names that are numbers, such as wavelengths, are in order.
-    are_in_order = len(numbers) > 2 and len({a < b for a, b in pairwise(numbers) if a != b}) == 1
-    are_names = are_in_order and len(set(numbers)) == len(numbers)
-    if not header.merit[0] and 2 * len(numbers) >= len(header.cells) and not are_names:
-        raise DataError(
-            f"{path} has no header: its first row, {listed(header.cells, 6)}, is data. Add a line "
-            "above it that names each column."
-        )
-    return header
-
-
-def _candidates(lines: list[str], delimiter: str, expected: set[str]) -> Iterator[Header]:
+def _rows(lines: list[str], delimiter: str) -> list[Row]:
     reader, rows = csv.reader(lines, delimiter=delimiter), []
     with suppress(csv.Error):  # With the wrong delimiter, a wide row is one endless cell.
-        for row in islice((row for row in reader if "".join(row).strip()), HEAD_ROWS):
-            rows.append((row, reader.line_num))
-    filled = [len(row) - row[1:].count("") for row, _ in rows]  # An index needs no name.
-    widths = Counter(len(row) for row, _ in reversed(rows))
-    for above, (row, end) in enumerate(rows):
-        is_usual = len(row) == widths.most_common(1)[0][0]
-        named = len(expected.intersection(map(key_of, set(row))))
-        is_full = 2 * filled[above] > max(filled)
-        merit = named, is_usual, len(row) > 1, is_full, -above, widths[len(row)], len(row)
-        yield Header(delimiter, row, above, end, merit)
+        for cells in islice((cells for cells in reader if "".join(cells).strip()), HEAD_ROWS):
+            rows.append(Row(cells, reader.line_num))
+    return rows
 
 
 def _cells(content: bytes, start: int, names: list[str], header: Header, path: Path) -> pa.Table:

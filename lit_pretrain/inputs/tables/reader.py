@@ -1,5 +1,6 @@
 """Tables, whose columns are matched by name."""
 
+import copy
 import re
 from collections.abc import Iterator
 from dataclasses import replace
@@ -17,10 +18,12 @@ from torch import Tensor
 from lit_pretrain.errors import DataError
 from lit_pretrain.inputs import labels, ranges
 from lit_pretrain.inputs.images import IMAGE_SUFFIXES
-from lit_pretrain.inputs.reader import Options, Reader, Rows, Times, index_of
+from lit_pretrain.inputs.list_columns import INPUT, PICKED, PICKS
+from lit_pretrain.inputs.reader import OFF, Options, Reader, Rows, Times, index_of
 from lit_pretrain.inputs.tables import categories, roles, sheets
 from lit_pretrain.inputs.tables.dates import read_dates
 from lit_pretrain.inputs.tables.delimited import read_csv
+from lit_pretrain.inputs.tables.headers import Known, numbered
 from lit_pretrain.inputs.tables.non_examples import blank_rows, summary_rows
 from lit_pretrain.inputs.tables.numbers import Numbers
 from lit_pretrain.inputs.tables.sheets import Sheet, text
@@ -39,12 +42,16 @@ class Table(Reader):
     def __init__(self, path: Path, options: Options, content: pa.Table | None = None) -> None:
         super().__init__(path, options)
         self.label = "label" if options.label is None else options.label
+        self.has_header = options.header or content is not None
+        if not self.has_header and self.label.isdigit():
+            self.label = numbered(int(self.label))
         if content is not None:
             whole = sheets.from_arrow(content, path)
         elif path.suffix.lower() in (".parquet", ".pq"):
             whole = sheets.read_parquet(path)
         else:
-            whole = read_csv(path, [self.label, *options.columns], options.encoding)
+            known = Known(self.label, options.columns, options.header, options.purpose == "list")
+            whole = read_csv(path, known, options.encoding)
         self.note(*whole.notes)
         self._numbers = Numbers(whole, path, options.decimal)
         self._places, self._summaries = self._examples_of(whole)
@@ -52,6 +59,12 @@ class Table(Reader):
 
     def __len__(self) -> int:
         return len(self._places)
+
+    @property
+    def is_suggested(self) -> bool:
+        """Whether it is a list that `suggest` wrote, or a study's answers for such labels."""
+        picked = self.sheet.find(PICKED) if self.sheet.find(INPUT) else None
+        return picked is not None and set(text(self.sheet.columns[picked])) <= {"", *PICKS}
 
     def index(self) -> pd.DataFrame:
         is_needed = self.options.label or self.options.purpose == "test"
@@ -65,7 +78,7 @@ class Table(Reader):
         return index_of(len(self), text(cells), self._numbers.read(name, cells).values)
 
     def groups(self, name: str) -> NDArray[Any] | None:
-        if (own := self.sheet.find(name)) is None:
+        if (own := self.sheet.find(name) or self.sheet.find(f"column {name}")) is None:
             return None
         found = categories.tally(self.sheet.columns[own], self.options.case)
         # To part a group would leak, and to join two doesn't.
@@ -77,7 +90,8 @@ class Table(Reader):
         for name in (
             [self.column(self.options.named_time)] if self.options.named_time else _timed(own)
         ):
-            cells = self.sheet.columns[name]
+            if (cells := self.sheet.columns.get(name)) is None:
+                continue
             if (times := read_dates(cells)) is not None:
                 yield name, times
             elif sheets.is_plain(cells) and (self.options.named_time or TIME_NAME.search(name)):
@@ -89,15 +103,37 @@ class Table(Reader):
         name = self.column(self.options.id) if self.options.id else self.sheet.find(wanted.id or "")
         return list(text(self.sheet.columns[name]) if name else map(str, self._places + 1))
 
+    def keys(self) -> list[str]:
+        # The flags may name columns that only the main table has.
+        has, options, twin = self.sheet.find, self.options, copy.copy(self)
+        twin.notes, twin.options = (
+            [],
+            replace(
+                options,
+                id=options.id and has(options.id),
+                group=has(options.named_group or "") or OFF,
+                ignore=list(filter(has, options.ignore)),
+                roles={name: role for name, role in options.roles.items() if has(name)},
+            ),
+        )
+        names = twin.names(twin.propose(np.arange(0), np.arange(len(self))))
+        are_distinct = len(set(names) - {""}) == len(names)
+        return names if are_distinct else list(map(str, self._places + 1))
+
+    def numbers_in(self, name: str) -> NDArray[np.float64]:
+        """With NaN for any cell that is none."""
+        cells = self.sheet.columns[name]
+        is_plain = sheets.is_plain(cells)
+        return self._numbers.either(cells).values if is_plain else np.full(len(self), np.nan)
+
     def propose(self, labelled: Rows, unlabelled: Rows) -> InputFormat:
         fixed = self._fixed_roles()
         forced = {self.column(name): role for name, role in self.options.roles.items()}
         rows, label = np.union1d(labelled, unlabelled), self.sheet.find(self.label)
         sheet, classes = _only(self.sheet, rows), np.full(len(rows), -1)
         if label:
-            classes = np.where(
-                np.isin(rows, labelled), pd.factorize(text(sheet.columns[label]))[0], -1
-            )
+            words = text(sheet.columns[label])
+            classes = np.where(np.isin(rows, labelled) & (words != ""), pd.factorize(words)[0], -1)
         judge = roles.Judge(sheet, self._numbers, self.path, self.options, classes)
         columns = [
             judge.as_given(name, cells, fixed[name])
@@ -117,7 +153,9 @@ class Table(Reader):
         columns.sort(key=place)
         if not (inputs := InputFormat((), "table", columns).inputs):
             raise DataError(self._why_nothing_to_learn(columns))
-        return InputFormat((len(inputs),), "table", columns, self._numbers.mark)
+        return InputFormat(
+            (len(inputs),), "table", columns, self._numbers.mark, header=self.has_header
+        )
 
     def read(self, wanted: InputFormat) -> Iterator[Tensor]:
         if wanted.values != "table":
@@ -138,7 +176,8 @@ class Table(Reader):
 
     def column(self, name: str) -> str:
         """What the table calls a column that it must have."""
-        if (found := self.sheet.find(name)) is not None:
+        by_number = numbered(int(name)) if name.isdigit() and not self.has_header else name
+        if (found := self.sheet.find(by_number)) is not None:
             return found
         several = name.strip("[]").split(",")
         if name == self.label and all(self.sheet.find(part.strip("\"' ")) for part in several):
@@ -154,6 +193,8 @@ class Table(Reader):
         is_blank = blank_rows(whole) if whole.delimiter else np.zeros(len(whole), bool)
         if not len(rows := np.flatnonzero(~is_blank)):
             raise DataError(f"{self.path} has a header, but no rows.")
+        if self.options.purpose == "list":  # Each row names an example, so none is a summary.
+            return rows, rows[:0]
         label, ignored = whole.find(self.label), set(map(whole.find, self.options.ignore))
         summaries = rows[summary_rows(_only(whole, rows), self._numbers, label, ignored)]
         which = listed([f"{row + 1:,}" for row in summaries])
@@ -179,8 +220,8 @@ class Table(Reader):
         for column in columns:
             if text(self.sheet.columns[column.name][:1])[0].lower().endswith(IMAGE_SUFFIXES):
                 return (
-                    f"{self.path} lists image files in column {column.name}, but a list of labels "
-                    "isn't read. Put each image in a subfolder that is named for its class."
+                    f"{self.path} lists image files in column {column.name}. Give their folder as "
+                    f"--data, and this file as --label."
                 )
         left_out = listed([f"{column.name} ({column.role})" for column in columns])
         return (

@@ -206,6 +206,12 @@ def left_out(wanted: InputFormat, named_id: str | None = None) -> str | None:
     return note if found else None
 
 
+def names_subjects(name: str, cells: pa.ChunkedArray) -> bool:
+    """Whether it is an ID that several rows share."""
+    is_id = is_plain(cells) and _has_id_name(name, cells)
+    return is_id and _repeats(name, tally(cells, "ignore"))
+
+
 def _number(name: str, reading: Reading) -> Column:
     known = reading.values[~np.isnan(reading.values)]
     span = Span(float(known.min()), float(known.max())) if len(known) else None

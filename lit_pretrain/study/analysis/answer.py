@@ -7,7 +7,7 @@ from lit_pretrain.datamodules import Files
 from lit_pretrain.study.analysis import estimate
 from lit_pretrain.study.analysis.findings import Findings
 from lit_pretrain.study.analysis.statistics import CONFIDENCE
-from lit_pretrain.wording import listed
+from lit_pretrain.wording import counted, listed
 
 NAMES = {"error": "error", "balanced_error": "balanced error", "squared_error": "error (1 − R²)"}
 
@@ -30,7 +30,7 @@ def answer(findings: Findings) -> str | None:
 
 def caveats(findings: Findings) -> list[str]:
     """What the answer leaves out."""
-    return [*_untestable(findings), *_unstorable(findings)]
+    return [*_picked(findings), *_untestable(findings), *_unstorable(findings)]
 
 
 def choices(findings: Findings) -> str | None:
@@ -60,6 +60,23 @@ def _guessing(findings: Findings, expected: estimate.Estimate) -> Iterator[str]:
     yield f"{guess} has {baseline:.1%}."
     if expected.high >= baseline:
         yield "The model isn't clearly better than that."
+
+
+def _picked(findings: Findings) -> Iterator[str]:
+    if findings.standing is None or (are_typical := estimate.typical_tests(findings)).all():
+        return
+    count, picked = int(are_typical.sum()), int((~are_typical).sum())
+    if not count:
+        yield (
+            "That error may be far off, since suggest picked every label that was tested. Label "
+            "some that are drawn at random: suggest --random 1."
+        )
+        return
+    yield (
+        f"That error was measured on the {counted(count, 'label')} that suggest didn't pick, or "
+        f"drew at random. The {picked:,} that it picked are no fair sample. They are trained on, "
+        "and count in the comparisons below, whose errors may therefore be higher or lower."
+    )
 
 
 def _untestable(findings: Findings) -> Iterator[str]:

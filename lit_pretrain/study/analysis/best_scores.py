@@ -2,12 +2,13 @@
 
 import math
 
-import torch
-
 from lit_pretrain.datamodules import Split
 from lit_pretrain.modules import Classifier, torch_metrics
 from lit_pretrain.study.analysis import estimate
+from lit_pretrain.study.analysis.answers import Answers
+from lit_pretrain.study.analysis.calibration import calibration_of
 from lit_pretrain.study.analysis.findings import Findings
+from lit_pretrain.study.analysis.forecast import forecast
 from lit_pretrain.study.analysis.results import Result
 
 
@@ -23,17 +24,24 @@ def best_scores(findings: Findings) -> dict[str, float]:
         "test_error": expected.error,
         "test_error_low": expected.low,
         "test_error_high": expected.high,
+        **_doubled(findings),
         **_others(findings, validated, "val"),
         **_others(findings, standing.finished, "test"),
     }
 
 
-def _others(findings: Findings, results: list[Result], split: Split) -> dict[str, float]:
-    labels = torch.cat([findings.data_of(result).split(split).labels for result in results])
-    if not len(labels):
+def _doubled(findings: Findings) -> dict[str, float]:
+    if (ahead := forecast(findings)) is None:
         return {}
-    scores = torch.cat([result.scores[split] for result in results])
-    logits = torch.cat([r.scores[split] + torch.tensor(r.class_offsets or 0.0) for r in results])
+    ends = {"": ahead.doubled.error, "_low": ahead.doubled.low, "_high": ahead.doubled.high}
+    return {f"error_with_twice_the_labels{end}": value for end, value in ends.items()}
+
+
+def _others(findings: Findings, results: list[Result], split: Split) -> dict[str, float]:
+    if not (answers := Answers.of(findings, results, split).typical):
+        return {}
+    labels, scores = answers.labels, answers.scores
+    logits = calibration_of(findings).logits(scores)
     config = results[0].stage.config
     module = None if config.is_rival else config.build()[0]
     own = module.metrics if isinstance(module, Classifier) else {}

@@ -29,6 +29,10 @@ def of_best(findings: Findings) -> Estimate | None:
     results, metric = standing.finished, findings.design.data.metric
     labels = torch.cat([findings.data_of(result).split("test").labels for result in results])
     losses, units = (np.concatenate([getattr(r, n) for r in results]) for n in ("losses", "units"))
+    if (are_typical := typical_tests(findings)).any() and not are_typical.all():
+        losses = (losses / _scales(metric, labels))[are_typical]
+        labels, units = labels[torch.tensor(are_typical)], units[are_typical]
+        losses *= _scales(metric, labels)
     found = estimate(metric, losses, labels, units, shared_training(len(results)))
     if not (findings.cross_validated and findings.against_baseline and found.error):
         return found
@@ -40,6 +44,18 @@ def of_best(findings: Findings) -> Estimate | None:
     )
     losses = losses * (1 - gain / found.error)
     return estimate(metric, losses, labels, units, shared_training(len(results)))
+
+
+def typical_tests(findings: Findings) -> NDArray[np.bool_]:
+    """Whether each test that stands for `best/` is of a random sample. Others would bias it."""
+    assert findings.standing
+    data = map(findings.data_of, findings.standing.finished)
+    return torch.cat([own.are_typical(own.split("test")) for own in data]).numpy()
+
+
+def _scales(metric: metrics.Metric, labels: torch.Tensor) -> Values:
+    """What a miss of one counts for among these examples."""
+    return metrics.losses(metric, labels.double() + 1, labels).numpy()
 
 
 def gain_of_refitting(held_out: Estimate, train_error: float, guessing: float, folds: int) -> float:

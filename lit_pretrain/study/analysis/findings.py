@@ -34,6 +34,7 @@ class Findings:
     Attributes:
         untried: Why a method couldn't start, by its name.
         refit: The model that was trained on all labels for `best/`, once there is one.
+        curve: Its method's folds again, for each of some smaller shares of their labels.
     """
 
     def __init__(
@@ -42,6 +43,7 @@ class Findings:
         self.graph, self.design, self.results = graph, graph.design, results
         self.untried, self.table = dict(untried or {}), table(results)
         self.refit: Result | None = None
+        self.curve: list[list[Result]] = []
         self.budgets = list(self.design.budgets)
         self.failures = [result for result in results if result.failure]
         self.is_transfer = self.design.transitions is not None or any(

@@ -113,11 +113,11 @@ class BackboneMethods:
 
     @cached_property
     def _rate(self) -> float:
-        size = _size_for(self.tuned, self.tuning.size)
+        size = size_for(self.tuned, self.tuning.size)
         return TRANSFORMER_RATE if _attends(self.tuned, size) else CONVOLUTIONAL_RATE
 
     def _network(self, name: str, wanted: int, depths: int) -> Config:
-        size, file = _size_for(name, wanted), self.preferences.backbone_weights
+        size, file = size_for(name, wanted), self.preferences.backbone_weights
         layer = config_of(
             "Backbone",
             name=name,
@@ -139,7 +139,7 @@ def _attends(name: str, size: int) -> bool:
     return any("attention" in type(part).__name__.lower() for part in parts)
 
 
-def _size_for(name: str, wanted: int) -> int:
+def size_for(name: str, wanted: int) -> int:
     """The nearest that the model takes."""
     expects = hub.settings_of(name)
     if not expects.fixed_input_size:

@@ -2,9 +2,11 @@
 
 from pathlib import Path
 
+from lit_pretrain.layers import Network
 from lit_pretrain.runs import checkpoint, folder, identity
 from lit_pretrain.runs.files import write_json
 from lit_pretrain.settings.parser import Config, as_yaml
+from lit_pretrain.study.execution.familiarity import familiarity_of
 from lit_pretrain.study.execution.store import Store
 from lit_pretrain.study.planning.graph import Graph, Stage
 
@@ -12,14 +14,16 @@ BEST = "best"
 
 
 def write_best(
-    stage: Stage, scores: dict[str, float], graph: Graph, store: Store, study: Path
+    stage: Stage, network: Network, scores: dict[str, float], graph: Graph, store: Store
 ) -> None:
+    """The stage's network, with the familiarity that it gains here."""
+    network.familiarity = familiarity_of(network, graph.bank.get(stage.task, stage.draw))
     start = store.path(stage.parent.key, stage.parent_weights).resolve() if stage.parent else None
     share = store.record(stage.key).get("share")
-    out, config = study / BEST, fit_config(stage, graph.config["data"], start, share)
+    out, config = store.folder.parent / BEST, fit_config(stage, graph.config["data"], start, share)
     folder.describe(out, {"config": identity.config_hash(config)}, as_yaml(config))
     write_json(out / folder.METRICS, scores)
-    checkpoint.write(store.weights(stage.key, "best"), out / checkpoint.MODEL)
+    checkpoint.save(network, out / checkpoint.MODEL)
 
 
 def fit_config(

@@ -8,6 +8,7 @@ from typing import Literal
 
 from lit_pretrain.datamodules import Files
 from lit_pretrain.datamodules.base import Split, TrainingSplit
+from lit_pretrain.datamodules.examples import digest
 from lit_pretrain.errors import about, require
 from lit_pretrain.layers import Network
 from lit_pretrain.runs import identity
@@ -138,6 +139,12 @@ class Graph:
         stage.is_refit = stage.is_kept = True
         return replace(cell, fold=fold, candidates={cell.labels: stage})
 
+    def add_thinned(self, cell: Cell, label_share: float) -> Cell:
+        """The cell once more, on a share of its labels, for a learning curve. Nor is it a row."""
+        stage_configs = stage_configs_of(self.config, cell.method, cell.network)
+        stage = self._add_method(stage_configs, cell.task, cell.fold, "pool", label_share)
+        return replace(cell, candidates={cell.labels: stage})
+
     def _add_cells(
         self, method: str, network: str, stage_configs: list[StageConfig], task: Task, fold: int
     ) -> None:
@@ -162,14 +169,21 @@ class Graph:
             self.cells.append(Cell(method, network, task, labels, fold, candidates))
 
     def _add_method(
-        self, stage_configs: list[StageConfig], task: Task, fold: int, labels: StudyBudget
+        self,
+        stage_configs: list[StageConfig],
+        task: Task,
+        fold: int,
+        labels: StudyBudget,
+        label_share: float = 1.0,
     ) -> Stage:
         stage, tries_first = None, labels == "all" and self.design.data.inner_validation
         for stage_config in stage_configs:
             refits = tries_first and stage_config is stage_configs[-1]
             for index, draw in enumerate(self._draws(task, stage_config.split, fold, labels)):
                 current = stage_config.continued if index else stage_config
-                stage = self._add_stage(current, task, draw, stage, index > 0, refits)
+                is_thinned = stage_config.split not in ("unlabelled", "source")
+                own = replace(draw, label_share=label_share) if is_thinned else draw
+                stage = self._add_stage(current, task, own, stage, index > 0, refits)
         assert stage is not None
         stage.scored = True
         return stage
@@ -235,5 +249,8 @@ class Graph:
                 data.input_format.describe(),
                 *(examples.fingerprint for examples in seen),
             ]
+            labelled = data.dataset.pool
+            if "test" in splits and not (are_typical := data.are_typical(labelled)).all():
+                parts.append(digest(are_typical))  # They set the class shares, and the estimate.
             self._data_hashes[task, draw, splits] = identity.hash_of(parts), len(used[0])
         return self._data_hashes[task, draw, splits]

@@ -26,11 +26,19 @@ PASSES = 3
 # A probe looks at each image about so often, with its crops, flips and turns.
 VIEWS = 5
 RIVAL_SECONDS_PER_LABEL = 0.01
+# The winner's refit and its learning curve.
+WITH_THE_WINNER = 1.35
 
 
 class PrintedPlan:
-    def __init__(self, graph: Graph) -> None:
-        self.graph, self.networks = graph, graph.networks
+    """Of a study of a user's own files.
+
+    Args:
+        pretrained: How many of the pretraining stages an earlier study has done, and of how many.
+    """
+
+    def __init__(self, graph: Graph, pretrained: tuple[int, int]) -> None:
+        self.graph, self.networks, self.pretrained = graph, graph.networks, pretrained
 
     def text(self, data_summary: DataSummary) -> str:
         design, data = self.graph.design, data_summary.data
@@ -42,6 +50,7 @@ class PrintedPlan:
             **self._backbones(),
             "Methods": f"{', '.join(design.chosen_methods)}, in {folds} folds of {how}. The best "
             "is then refitted on all labels.",
+            **self._reused(),
             "Expected": f"{self._time()}. {self._disk(data)}.",
         }
         lines = [
@@ -68,13 +77,26 @@ class PrintedPlan:
             facts["To download"] = f"{', '.join(missing)}, from Hugging Face."
         return facts
 
+    def _reused(self) -> dict[str, str]:
+        (kept, stages), sentences = self.pretrained, []
+        if any(stage.config.sources.outside_weights for stage in self.graph.stages.values()):
+            sentences.append("A frozen backbone's features of any image that it has seen before.")
+        if stages:
+            sentences.append(f"{kept:,} of {counted(stages, 'pretraining')}, from earlier studies.")
+        if kept < stages:
+            sentences.append(
+                "One is only reused if it saw exactly the same examples, so never one that is now "
+                "tested."
+            )
+        return {"Reused": " ".join(sentences)} if sentences else {}
+
     def _time(self) -> str:
         design, stages = self.graph.design, self.graph.stages.values()
         with workers.isolated():
             forward = {key: _seconds_per_example(network) for key, network in self.networks.items()}
         at_once = design.workers or workers.usable_workers(design.accelerator)
         work = sum(self._seconds(stage, forward.get(stage.config.key, 0.0)) for stage in stages)
-        minutes = math.ceil((WORKER + 1.2 * work / at_once) / 60)  # A fifth more, for the refit.
+        minutes = math.ceil((WORKER + WITH_THE_WINNER * work / at_once) / 60)
         if gpus := min(workers.gpu_count(design.accelerator), at_once):
             return f"About {counted(minutes, 'minute')} on {counted(gpus, 'GPU')}, at a CPU's speed"
         return f"About {counted(minutes, 'minute')} on {counted(at_once, 'CPU core')}"

@@ -24,6 +24,7 @@ class Draw:
     fold: int
     labels: Budget | None = None
     earlier_labels: int = 0
+    label_share: float = 1.0
 
 
 def tasks_of(design: Design) -> list[Task]:

@@ -88,6 +88,21 @@ def improvement_chart(budgets: list[int], points: dict[str, list[Interval]]) -> 
     return Chart(_draw(panels, budgets, "Improvement", limits, logarithmic=False), {})
 
 
+def as_png(figure: Figure) -> bytes:
+    figure.savefig(buffer := io.BytesIO(), format="png", dpi=200)
+    return buffer.getvalue()
+
+
+def tidy(axes: Axes, across: str, up: str) -> None:
+    """The look that all charts share."""
+    for axis, label in ((axes.xaxis, across), (axes.yaxis, up)):
+        axis.set_minor_locator(NullLocator())
+        axis.set_label_text(label, color=INK)
+    axes.grid(color=RULE)
+    axes.spines[:].set_visible(False)
+    axes.tick_params(length=0, labelcolor=INK, labelsize=9)
+
+
 def _style(index: int, dashed: bool) -> Style:
     turn, place = divmod(index, len(COLOURS))
     return Style(COLOURS[place], *MARKERS[turn % len(MARKERS)], dashed)
@@ -117,9 +132,7 @@ def _draw(
             factor = math.exp(0.03 * _log_span(budgets) * shift)
             _plot(axes, [budget * factor for budget in budgets], curve)
         axes.set_ylim(100 * limits[0], 100 * limits[1])
-        buffer = io.BytesIO()
-        figure.savefig(buffer, format="png", dpi=200)
-        pictures[title] = buffer.getvalue()
+        pictures[title] = as_png(figure)
     return pictures
 
 
@@ -138,12 +151,7 @@ def _set_up(axes: Axes, budgets: list[int], quantity: str, logarithmic: bool) ->
     else:
         axes.axhline(0, color=INK, linewidth=0.8)
     axes.yaxis.set_major_formatter(StrMethodFormatter("{x:g}%"))
-    for axis, label in ((axes.xaxis, "Training labels"), (axes.yaxis, quantity)):
-        axis.set_minor_locator(NullLocator())
-        axis.set_label_text(label, color=INK)
-    axes.grid(color=RULE)
-    axes.spines[:].set_visible(False)
-    axes.tick_params(length=0, labelcolor=INK, labelsize=9)
+    tidy(axes, "Training labels", quantity)
 
 
 def _plot(axes: Axes, positions: list[float], curve: Curve) -> None:

@@ -1,21 +1,23 @@
-"""What a single-task study's models look like: their filters, and their mistakes."""
+"""What a single-task study's models look like: their filters, mistakes and suspect labels."""
 
 from dataclasses import dataclass
-from functools import reduce
-from operator import add
 
 import torch
 from torch import Tensor
 
 from lit_pretrain import pictures
+from lit_pretrain.datamodules import DataModule
 from lit_pretrain.layers import Network
 from lit_pretrain.runs.checkpoint import from_checkpoint
+from lit_pretrain.study.analysis.answers import Answers, tested
+from lit_pretrain.study.analysis.calibration import Calibration, calibration_of
 from lit_pretrain.study.analysis.findings import Findings
 from lit_pretrain.study.analysis.results import Result
+from lit_pretrain.study.analysis.suspects import review
 from lit_pretrain.study.execution.store import Store
 from lit_pretrain.study.planning.graph import Stage
 
-MOST_MISTAKES_SHOWN = 60
+MOST_SHOWN = 60
 LARGEST_PICTURE = 128
 MOST_BUDGETS_DRAWN = 3
 PRETRAINED = "After pretraining"
@@ -35,15 +37,15 @@ class Filters:
 
 
 @dataclass(frozen=True)
-class Mistake:
-    """A test example, by its position. A user's own has a name, and an image has a PNG."""
+class Example:
+    """A user's own has a name, and an image has a PNG. Only a class has the last two."""
 
-    position: int
-    name: str | None
+    name: str
     picture: bytes | None
-    truth: str
+    label: str
     guess: str
-    second_guess: str
+    probability: float | None = None
+    second_guess: str | None = None
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,13 @@ class Mistakes:
     tested: int
     wrong: int
     right_at_second_guess: int
-    shown: list[Mistake]
+    shown: list[Example]
+
+
+@dataclass(frozen=True)
+class Suspects:
+    count: int
+    shown: list[Example]
 
 
 def filters(findings: Findings, store: Store) -> Filters | None:
@@ -80,24 +88,41 @@ def mistakes(findings: Findings) -> Mistakes | None:
     data = findings.design.data
     if findings.standing is None or data.dataset.regression:
         return None
-    results = findings.standing.finished
-    test = reduce(add, (findings.data_of(result).split("test") for result in results))
-    scores = torch.cat([result.scores["test"] for result in results])
-    # A stable sort breaks ties as the argmax behind the reported error does.
-    ranked = scores.argsort(dim=1, descending=True, stable=True)
-    wrong = (ranked[:, 0] != test.labels).nonzero().flatten()
-    first = wrong[:MOST_MISTAKES_SHOWN]
-    shown = [
-        Mistake(
-            position,
-            data.name_of(int(test.rows[position])),
-            _draw_example(example, data.input_format.values == "bytes"),
-            *(data.classes[label] for label in (test.labels[position], *ranked[position, :2])),
-        )
-        for position, example in zip(first.tolist(), test[first].inputs(), strict=True)
-    ]
-    second = int((ranked[:, 1:2] == test.labels[:, None]).sum())
-    return Mistakes(len(test), len(wrong), second, shown)
+    answers, calibration = tested(findings), calibration_of(findings)
+    ranked, surest = _ranked(answers), calibration.confidence(answers.scores).neg().argsort()
+    wrong = surest[(ranked[:, 0] != answers.labels)[surest]]
+    second = int((ranked[:, 1:2] == answers.labels[:, None]).sum())
+    return Mistakes(len(answers), len(wrong), second, _shown(data, answers[wrong], calibration))
+
+
+def suspects(findings: Findings) -> Suspects | None:
+    """Among a user's own labels."""
+    if not (findings.data_summary and findings.refit):
+        return None
+    found = review(findings)
+    shown = _shown(findings.design.data, found.answers[found.suspects], found.calibration)
+    return Suspects(len(found.suspects), shown)
+
+
+def _ranked(answers: Answers) -> Tensor:
+    """A stable sort breaks ties as the argmax behind the reported error does."""
+    return answers.scores.argsort(dim=1, descending=True, stable=True)
+
+
+def _shown(data: DataModule, answers: Answers, calibration: Calibration) -> list[Example]:
+    answers, shown = answers[torch.arange(min(len(answers), MOST_SHOWN))], []
+    ranked, confidence = _ranked(answers), calibration.confidence(answers.scores)
+    for place, example in enumerate(answers.examples.inputs()):
+        row, label = int(answers.examples.rows[place]), answers.labels[place]
+        name = data.name_of(row) or f"Example {row}"
+        picture = _draw_example(example, data.input_format.values == "bytes")
+        if data.dataset.regression:
+            shown.append(Example(name, picture, f"{label:.5g}", f"{answers.scores[place, 0]:.5g}"))
+            continue
+        truth, guess, second = (data.classes[own] for own in (label, *ranked[place, :2]))
+        second_guess = second if data.num_classes > 2 else None
+        shown.append(Example(name, picture, truth, guess, float(confidence[place]), second_guess))
+    return shown
 
 
 def _pretraining(result: Result) -> Stage | None:

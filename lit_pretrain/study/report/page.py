@@ -5,13 +5,23 @@ from collections import defaultdict
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from lit_pretrain.layers.cautious import UNSURE_BELOW
 from lit_pretrain.study.analysis import answer, verdict
 from lit_pretrain.study.analysis.basis import basis
 from lit_pretrain.study.analysis.findings import Findings
+from lit_pretrain.study.analysis.forecast import forecast
 from lit_pretrain.study.analysis.statistics import CONFIDENCE
 from lit_pretrain.study.execution.store import Store
 from lit_pretrain.study.planning.graph import Cell
-from lit_pretrain.study.report import charts, classes, examples, tables, transfer
+from lit_pretrain.study.report import (
+    charts,
+    classes,
+    examples,
+    tables,
+    transfer,
+    trust,
+    trust_charts,
+)
 from lit_pretrain.wording import counted
 
 
@@ -19,6 +29,7 @@ def render(findings: Findings, store: Store) -> str:
     single_task = findings.design.transitions is None
     many_budgets = len(findings.budgets) > tables.MOST_BUDGETS_ACROSS
     data_summary = findings.data_summary
+    ahead = forecast(findings)
     template = _environment().get_template("report.html")
     return template.render(
         findings=findings,
@@ -42,6 +53,12 @@ def render(findings: Findings, store: Store) -> str:
         effects=tables.effect_tables(findings),
         filters=examples.filters(findings, store) if single_task else None,
         mistakes=examples.mistakes(findings) if single_task else None,
+        suspects=examples.suspects(findings),
+        trust=trust.trust(findings) if single_task else None,
+        spread=trust.spread(findings) if single_task else None,
+        unsure_below=UNSURE_BELOW,
+        forecast=ahead,
+        learning_curve=ahead and trust_charts.learning_curve(ahead),
         contrasts=[] if single_task else transfer.contrasts(findings),
         generalisation=None if single_task else transfer.generalisation_table(findings),
         methods={arm.method: arm for arm in findings.arms},
@@ -57,7 +74,9 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(count=counted, describe=tables.describe, data_uri=_data_uri)
+    environment.filters.update(
+        count=counted, describe=tables.describe, data_uri=_data_uri, percent="{:.0%}".format
+    )
     return environment
 
 

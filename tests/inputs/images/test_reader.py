@@ -276,12 +276,7 @@ def test_a_split_among_or_inside_the_classes_is_asked_about(tmp_path, stray):
     assert len(open_reader(tmp_path, Options(exclude=["test"])).index()) == 2
 
 
-def test_an_empty_class_and_a_list_of_labels_are_named(tmp_path):
+def test_an_empty_class_is_named(tmp_path):
     (tree(tmp_path, "a/1.png") / "b").mkdir()
-    (tmp_path / "labels.csv").touch()
-    reader = open_reader(tmp_path, Options(label="labels.csv"))
-    assert (
-        len(reader) == 1 and "the folders b" in reader.notes[-1] and "labels.csv" in reader.notes[1]
-    )
-    with pytest.raises(DataError, match="a list of labels isn't read"):
-        reader.index()
+    reader = open_reader(tmp_path, Options())
+    assert len(reader) == 1 and "the folders b" in reader.notes[-1]

@@ -171,7 +171,7 @@ def test_new_rows_are_matched_by_name_and_may_hold_new_categories(table):
         ("0.5,1.5,a\n2,3,b\n", "has no header: its first row, 0.5, 1.5, a, is data"),
         (
             "file,label\n" + "".join(f"{n}.png,a\n" for n in range(30)),
-            "a list of labels isn't read",
+            "this file as --label",
         ),
         ("id,label\n1,x\n2,y\n", "no column of numbers or categories"),
     ],

@@ -20,6 +20,7 @@ def test_best_loads_and_fit_repeats_it(tiny, toy, compare, command):
 
     assert command("fit", "--config", "study/best/config.yaml", "--out", "again").status == 0
     again = lit_pretrain.load("again")
+    best.forget_calibration()
     torch.testing.assert_close(again.state_dict(), best.state_dict(), rtol=0, atol=1e-9)
     for run in ("study/best", "again"):
         metrics = json.loads(Path(run, "metrics.json").read_text())

@@ -93,6 +93,7 @@ def test_the_verdict_comes_first_and_the_page_stands_alone(trained):
     parts = sections(page)
     assert list(parts) == [
         "verdict",
+        "trust",
         "errors",
         "effects",
         "filters",
@@ -145,7 +146,10 @@ def test_mistakes_are_those_of_the_model_handed_back(trained):
     found = examples.mistakes(findings)
     assert (found.tested, found.wrong) == (1500, len(wrong))
     assert found.right_at_second_guess == sum(truth == second for _, truth, _, second in wrong)
-    assert [(m.position, m.truth, m.guess, m.second_guess) for m in found.shown] == wrong[:60]
+    wrong.sort(key=lambda own: -torch.tensor(scores[own[0]]).softmax(0).max())
+    assert [(m.name, m.label, m.guess, m.second_guess) for m in found.shown] == [
+        (f"Example {test.rows[position]}", *words) for position, *words in wrong[:60]
+    ]
     assert (
         pixels(found.shown[3].picture)[..., 0] == test.storage[test.rows[wrong[3][0]], 0].numpy()
     ).all()
@@ -160,9 +164,9 @@ def test_flat_data_with_one_fold_has_no_pictures_of_examples(plan_study, monkeyp
     graph, out = plan_study(methods={ODD: METHODS[ODD]}, labels=[100], folds=1)
     command.run(graph, out)
     parts = sections((out / command.REPORT).read_text(encoding="utf-8"))
-    assert list(parts) == ["verdict", "errors", "classes", "mistakes", "methods"]
+    assert list(parts) == ["verdict", "trust", "errors", "classes", "mistakes", "methods"]
     assert "<img" not in parts["mistakes"]
-    assert "true <u>" in text(parts["mistakes"])
+    assert "label <u>" in text(parts["mistakes"])
     assert "±" not in parts["errors"]
 
 
@@ -170,7 +174,7 @@ def test_only_the_linear_method(plan_study):
     graph, out = plan_study(methods={"linear": METHODS["linear"]}, labels=[20], folds=1)
     command.run(graph, out)
     parts = sections((out / command.REPORT).read_text(encoding="utf-8"))
-    assert list(parts) == ["verdict", "errors", "classes", "mistakes", "methods"]
+    assert list(parts) == ["verdict", "trust", "errors", "classes", "mistakes", "methods"]
     assert "There is no verdict" in parts["verdict"]
     assert "<img" not in parts["errors"]
 

@@ -1,0 +1,73 @@
+"""Finds the examples that a list means, however it spells their names."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+from lit_pretrain.inputs.images import IMAGE_SUFFIXES, Images
+from lit_pretrain.inputs.images.tree import as_text
+from lit_pretrain.inputs.labels import plain
+from lit_pretrain.inputs.reader import Reader
+from lit_pretrain.inputs.tables.sheets import key_of, tidy
+
+# A spreadsheet drops the zeros before a number.
+PADDING = re.compile(r"(?<![^/])0+(?=\d+$)")
+
+
+class Directory:
+    """Every example of some readers, by its row among them all.
+
+    Attributes:
+        names: As `predict` would give them, or a table's row numbers if its IDs repeat.
+        homes: The name of the path that holds each.
+    """
+
+    def __init__(self, readers: Sequence[Reader]) -> None:
+        self._readers = readers
+        self.names = [name for reader in readers for name in reader.keys()]  # noqa: SIM118
+        self.homes = [as_text(reader.path.name) for reader in readers for _ in range(len(reader))]
+
+    def find(self, name: str) -> list[int]:
+        """By the whole name, or else by the end of a file's path, with or without its suffix."""
+        return self._exact.get(name) or self._ends.get(_loose(name), [])
+
+    def find_moved(self, name: str) -> list[int]:
+        """By the longest end of a path that any file has."""
+        return next(filter(None, map(self._ends.get, _ends_of(_loose(name)))), [])
+
+    @cached_property
+    def _exact(self) -> dict[str, list[int]]:
+        found = defaultdict(list)
+        for row, name in enumerate(self.names):
+            found[tidy(name)].append(row)
+        return found
+
+    @cached_property
+    def _ends(self) -> dict[str, list[int]]:
+        found = defaultdict(list)
+        homes = (reader for reader in self._readers for _ in range(len(reader)))
+        for row, (name, reader) in enumerate(zip(self.names, homes, strict=True)):
+            if not isinstance(reader, Images):
+                found[_loose(name)].append(row)
+                continue
+            path = f"{as_text(reader.path.name)}/{name}"
+            for spelled in (path, path.rpartition(".")[0]):
+                for end in _ends_of(_loose(spelled)):
+                    found[end].append(row)
+        return found
+
+
+def looks_like_a_file(name: str) -> bool:
+    return name.lower().endswith(IMAGE_SUFFIXES)
+
+
+def _loose(name: str) -> str:
+    return PADDING.sub("", plain(key_of(name)).replace("\\", "/").removeprefix("./"))
+
+
+def _ends_of(path: str) -> Iterator[str]:
+    """The longest first."""
+    while path:
+        yield path
+        path = path.partition("/")[2]

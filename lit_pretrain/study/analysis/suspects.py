@@ -1,0 +1,123 @@
+"""Which labels are probably wrong, and `predictions.csv`."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from lit_pretrain import metrics
+from lit_pretrain.datamodules import Files
+from lit_pretrain.inputs.images.tree import as_text
+from lit_pretrain.inputs.list_columns import FROM, INPUT, LABEL, PICKED
+from lit_pretrain.study.analysis.answers import Answers, held_out, tested
+from lit_pretrain.study.analysis.calibration import Calibration, calibration_of
+from lit_pretrain.study.analysis.findings import Findings
+
+PREDICTIONS = "predictions.csv"
+# The shares of wrong labels, and the factors on the calibrated logits, that are tried.
+WRONG_SHARES = (0.005, 0.01, 0.02, 0.03, 0.05, 0.07, 0.1, 0.14, 0.2, 0.3)
+FACTORS = tuple(1.15**step for step in range(12))
+# A share this much greater must make the labels e times as likely. A model's own mistakes would
+# otherwise pass for wrong labels, since both look alike.
+USUAL_WRONG_SHARE = 0.03
+MOST_FITTED = 5000
+# Of a 90% interval. For normal misses it is four deviations.
+MARGINS_OF_AN_OUTLIER = 2.5
+
+
+@dataclass(frozen=True)
+class Review:
+    """The winner's answer for each example that some fold held out, with no example twice.
+
+    Attributes:
+        doubts: Above 1 for a label that is suspect. For a class, the odds that it is wrong.
+    """
+
+    answers: Answers
+    calibration: Calibration
+    doubts: Tensor
+
+    @property
+    def suspects(self) -> Tensor:
+        """Their places, with the likeliest first."""
+        return self.doubts.argsort(descending=True, stable=True)[: int((self.doubts > 1).sum())]
+
+
+def review(findings: Findings) -> Review:
+    answers, calibration = held_out(findings), calibration_of(findings)
+    if findings.selection.joins_folds and not findings.cross_validated:
+        answers += tested(findings)
+    answers = answers[torch.tensor(np.unique(answers.examples.rows, return_index=True)[1])]
+    if not answers:
+        return Review(answers, calibration, torch.empty(0))
+    if findings.design.data.dataset.regression:
+        values = answers.scores[:, 0]
+        margins = MARGINS_OF_AN_OUTLIER * calibration.margin_at(values)
+        return Review(
+            answers, calibration, ((values - answers.labels).abs() / margins).nan_to_num()
+        )
+    # Without the offsets, or a rare class's labels would be suspect for being rare.
+    logits = calibration.sharpness * answers.scores
+    return Review(answers, calibration, odds_of_being_wrong(logits, answers.labels))
+
+
+def odds_of_being_wrong(logits: Tensor, labels: Tensor) -> Tensor:
+    """If some share of the labels were swapped for any other class.
+
+    That share is fitted, with the sharpness that the logits would have had without those labels.
+    """
+    others = logits.shape[1] - 1
+
+    def chances(factor: float, share: Tensor, rows: slice = slice(None)) -> tuple[Tensor, Tensor]:
+        """Of each label, through being right and through being wrong."""
+        own = (factor * logits[rows].double()).softmax(1).gather(1, labels[rows, None])
+        return (1 - share) * own, share * (1 - own) / others
+
+    shares, some = torch.tensor(WRONG_SHARES), slice(None, None, len(labels) // MOST_FITTED + 1)
+    fits = torch.stack([torch.add(*chances(f, shares, some)).log().sum(0) for f in FACTORS])
+    row, column = divmod(int((fits - shares / USUAL_WRONG_SHARE).argmax()), len(shares))
+    right, wrong = chances(FACTORS[row], shares[column])
+    return (wrong / right)[:, 0] * (logits.argmax(1) != labels)
+
+
+def table(findings: Findings) -> pd.DataFrame:
+    """A row for each labelled example. One that no fold held out has no answer."""
+    data, found = findings.design.data, review(findings)
+    answers, is_quantity = found.answers, data.dataset.regression
+    examples = data.survey.labelled if isinstance(data, Files) else answers.examples
+
+    def in_words(values: Tensor) -> np.ndarray:
+        return values.numpy() if is_quantity else np.array(data.classes, object)[values.numpy()]
+
+    rows = examples.rows.tolist()
+    known = {INPUT: [data.name_of(r) or str(r) for r in rows], LABEL: in_words(examples.labels)}
+    answered = {
+        "prediction": in_words(metrics.guesses(answers.scores, is_quantity)),
+        "probability": np.nan if is_quantity else found.calibration.confidence(answers.scores),
+    }
+    frame = pd.DataFrame(known, rows).join(pd.DataFrame(answered, answers.examples.rows.numpy()))
+    frame["suspect"] = frame.index.isin(answers.examples.rows[found.suspects].numpy())
+    if isinstance(data, Files):
+        index = data.survey.index.loc[rows]
+        if (index["picked"] != "").any():
+            frame[PICKED] = index["picked"]
+        if index["purpose"].nunique() > 1:
+            frame[FROM] = index["purpose"].map({k: as_text(p.name) for k, p in data.paths.items()})
+    return frame.reset_index(drop=True)
+
+
+def in_words(findings: Findings) -> str | None:
+    """For a user's own labels."""
+    if not (findings.data_summary and findings.refit):
+        return None
+    found = review(findings)
+    if not (count := len(found.suspects)):
+        return None
+    return (
+        f"{count:,} of the {len(found.answers):,} labels that were tested "
+        f"{'looks' if count == 1 else 'look'} wrong. Check the rows of {PREDICTIONS} that are "
+        "marked suspect. Change only those that really are wrong, or the next study's error will "
+        "be too low."
+    )
