@@ -6,7 +6,7 @@ from lit_pretrain.datamodules import Split
 from lit_pretrain.modules import Classifier, torch_metrics
 from lit_pretrain.study.analysis import estimate
 from lit_pretrain.study.analysis.answers import Answers
-from lit_pretrain.study.analysis.calibration import calibration_of
+from lit_pretrain.study.analysis.calibration import of_the_tests
 from lit_pretrain.study.analysis.findings import Findings
 from lit_pretrain.study.analysis.forecast import forecast
 from lit_pretrain.study.analysis.results import Result
@@ -41,7 +41,7 @@ def _others(findings: Findings, results: list[Result], split: Split) -> dict[str
     if not (answers := Answers.of(findings, results, split).typical):
         return {}
     labels, scores = answers.labels, answers.scores
-    logits = calibration_of(findings).logits(scores)
+    logits = of_the_tests(findings).logits(scores)
     config = results[0].stage.config
     module = None if config.is_rival else config.build()[0]
     own = module.metrics if isinstance(module, Classifier) else {}

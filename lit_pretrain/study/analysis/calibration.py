@@ -17,6 +17,8 @@ from lit_pretrain.study.analysis.findings import Findings
 COVERAGE = 0.9
 # A margin follows the value only on such evidence, and is never under this share of the mean.
 SIGNIFICANCE, NARROWEST = 0.01, 0.25
+# With so many labels a class, half of what more labels would add to a model's sureness is gone.
+AMPLE_LABELS, MOST_GROWTH = 100, 1.5
 
 
 @dataclass(frozen=True)
@@ -43,18 +45,42 @@ class Calibration:
 
 
 def calibration_of(findings: Findings) -> Calibration:
+    """Of the model in `best/`."""
+    return _fitted(findings, _gain_of_refitting(findings))
+
+
+def of_the_folds(findings: Findings) -> Calibration:
+    """Of the models that gave the held-out answers."""
+    return _fitted(findings, 1.0)
+
+
+def of_the_tests(findings: Findings) -> Calibration:
+    """Of whichever gave the answers that the error is estimated from."""
+    return of_the_folds(findings) if findings.cross_validated else calibration_of(findings)
+
+
+def _fitted(findings: Findings, gain: float) -> Calibration:
     answers, best = held_out(findings), findings.refit or findings.best_result()
     assert best
-    data, labels = findings.data_of(best), answers.labels
+    data, typical = findings.data_of(best), answers.typical
     if not answers:
         return Calibration(class_offsets=best.class_offsets)
     if data.dataset.regression:
-        return Calibration(margins=_margins(answers.typical))
-    weights = metrics.example_weights(data.metric, labels)
-    sharpness = metrics.sharpness(answers.scores, labels, weights)
-    typical = answers.typical
+        return Calibration(margins=_margins(typical))
+    weights = metrics.example_weights(data.metric, answers.labels)
+    sharpness = gain * metrics.sharpness(answers.scores, answers.labels, weights)
     offsets = offsets_for(data, typical.labels, lambda: sharpness * typical.scores)
     return Calibration(sharpness, offsets)
+
+
+def _gain_of_refitting(findings: Findings) -> float:
+    """`best/` has more labels than a fold, so it may be surer. Noise falls as their root."""
+    if findings.refit is None or findings.best_arm is None:
+        return 1.0
+    data = findings.data_of(findings.refit)
+    growth = min(data.label_count / findings.best_arm.labels, MOST_GROWTH)
+    fading = AMPLE_LABELS / (AMPLE_LABELS + data.label_count / data.num_classes)
+    return float(growth ** (fading / 2))
 
 
 def _margins(answers: Answers) -> list[list[float]]:

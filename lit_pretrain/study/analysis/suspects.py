@@ -12,7 +12,7 @@ from lit_pretrain.datamodules import Files
 from lit_pretrain.inputs.images.tree import as_text
 from lit_pretrain.inputs.list_columns import FROM, INPUT, LABEL, PICKED
 from lit_pretrain.study.analysis.answers import Answers, held_out, tested
-from lit_pretrain.study.analysis.calibration import Calibration, calibration_of
+from lit_pretrain.study.analysis.calibration import Calibration, of_the_folds
 from lit_pretrain.study.analysis.findings import Findings
 
 PREDICTIONS = "predictions.csv"
@@ -46,7 +46,7 @@ class Review:
 
 
 def review(findings: Findings) -> Review:
-    answers, calibration = held_out(findings), calibration_of(findings)
+    answers, calibration = held_out(findings), of_the_folds(findings)
     if findings.selection.joins_folds and not findings.cross_validated:
         answers += tested(findings)
     answers = answers[torch.tensor(np.unique(answers.examples.rows, return_index=True)[1])]

@@ -10,7 +10,7 @@ from lit_pretrain.datamodules import DataModule
 from lit_pretrain.layers import Network
 from lit_pretrain.runs.checkpoint import from_checkpoint
 from lit_pretrain.study.analysis.answers import Answers, tested
-from lit_pretrain.study.analysis.calibration import Calibration, calibration_of
+from lit_pretrain.study.analysis.calibration import Calibration, of_the_tests
 from lit_pretrain.study.analysis.findings import Findings
 from lit_pretrain.study.analysis.results import Result
 from lit_pretrain.study.analysis.suspects import review
@@ -88,7 +88,7 @@ def mistakes(findings: Findings) -> Mistakes | None:
     data = findings.design.data
     if findings.standing is None or data.dataset.regression:
         return None
-    answers, calibration = tested(findings), calibration_of(findings)
+    answers, calibration = tested(findings), of_the_tests(findings)
     ranked, surest = _ranked(answers), calibration.confidence(answers.scores).neg().argsort()
     wrong = surest[(ranked[:, 0] != answers.labels)[surest]]
     second = int((ranked[:, 1:2] == answers.labels[:, None]).sum())

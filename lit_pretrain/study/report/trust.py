@@ -8,7 +8,7 @@ from torch import Tensor
 
 from lit_pretrain.layers.cautious import UNSURE_BELOW
 from lit_pretrain.study.analysis.answers import Answers, tested
-from lit_pretrain.study.analysis.calibration import COVERAGE, Calibration, calibration_of
+from lit_pretrain.study.analysis.calibration import COVERAGE, of_the_tests
 from lit_pretrain.study.analysis.estimate import Estimate, estimate
 from lit_pretrain.study.analysis.findings import Findings
 from lit_pretrain.study.report import trust_charts
@@ -51,7 +51,7 @@ def trust(findings: Findings) -> Trust | None:
     if findings.standing is None or findings.design.data.dataset.regression:
         return None
     answers = tested(findings).typical
-    confidence, order = calibration_of(findings).confidence(answers.scores).sort(descending=True)
+    confidence, order = of_the_tests(findings).confidence(answers.scores).sort(descending=True)
     answers = answers[order]
     groups = torch.arange(len(answers)).tensor_split(
         max(min(MOST_GROUPS, len(answers) // SMALLEST_GROUP), 1)
@@ -73,7 +73,7 @@ def trust(findings: Findings) -> Trust | None:
 def spread(findings: Findings) -> Spread | None:
     if findings.standing is None or not findings.design.data.dataset.regression:
         return None
-    calibration: Calibration = calibration_of(findings)
+    calibration = of_the_tests(findings)
     if not calibration.margins:
         return None
     answers = tested(findings).typical
