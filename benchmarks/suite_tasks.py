@@ -1,7 +1,8 @@
 """The suite's real tasks, laid out as a user would have them. docs/results.md credits the data.
 
 The data folder holds the downloads as they come: IMAGES/ and Validation_Images/ (NEU), 2750/
-(EuroSAT), PBC_dataset_normal_DIB/, stl10_binary/, and KEEL's letter.dat, penbased.dat, magic.dat.
+(EuroSAT), PBC_dataset_normal_DIB/, stl10_binary/, KEEL's letter.dat, penbased.dat and magic.dat,
+and the UCR archive's .tsv pairs of FordA and ElectricDevices.
 """
 
 import shutil
@@ -47,6 +48,18 @@ def keel(name: str) -> Reader:
     def read(data: Path) -> pd.DataFrame:
         table = pd.read_csv(data / name, header=None, comment="@", skipinitialspace=True)
         table.columns = [*(f"x{column}" for column in table.columns[:-1]), "label"]
+        return table.astype({"label": str})
+
+    return read
+
+
+def ucr(name: str) -> Reader:
+    """The archive's training and test signals together."""
+
+    def read(data: Path) -> pd.DataFrame:
+        files = (data / f"{name}_{part}.tsv" for part in ("TRAIN", "TEST"))
+        table = pd.concat([pd.read_csv(f, sep="\t", header=None) for f in files], ignore_index=True)
+        table.columns = ["label", *(f"t{step}" for step in table.columns[:-1])]
         return table.astype({"label": str})
 
     return read
@@ -114,4 +127,6 @@ TASKS = {
     "letter": Task(keel("letter.dat"), 260, 8000, 1500),
     "pen-digits": Task(keel("penbased.dat"), 50, 8000, 1500),
     "magic": Task(keel("magic.dat"), 100, 8000, 1500),
+    "ford-a": Task(ucr("FordA"), 100, 3400, 1000),
+    "electric-devices": Task(ucr("ElectricDevices"), 105, 3400, 1000),
 }

@@ -15,7 +15,7 @@ from lit_pretrain.datamodules.examples import Examples, interleave, turns
 from lit_pretrain.datamodules.loader import Loader, permutation
 from lit_pretrain.errors import ConfigError, DataError, require
 from lit_pretrain.layers.input_format import InputFormat
-from lit_pretrain.metrics import Metric, are_uneven
+from lit_pretrain.metrics import Metric, are_surely_uneven, are_uneven, likely_shares
 from lit_pretrain.noise import derive_seed
 from lit_pretrain.runtime.ranks import Ranks
 
@@ -23,6 +23,9 @@ Split = Literal["unlabelled", "train", "increment", "source", "mixed", "val", "t
 TrainingSplit = Literal["unlabelled", "train", "increment", "source", "mixed"]
 Budget = int | Literal["all"]
 """A number of labels, or `all`, which takes in the validation examples too."""
+
+# Seeds the order in which a part of the unlabelled examples is taken.
+ORDER = "propagation"
 
 
 @dataclass(frozen=True)
@@ -150,8 +153,12 @@ class DataModule(LightningDataModule, ABC):
         if self._metric != "auto":
             return self._metric
         known = data.pool + data.val
-        samples = known.labels, known.labels[self.are_typical(known)]
-        return "balanced_error" if any(map(are_uneven, samples)) else "error"
+        typical = known.labels[self.are_typical(known)].bincount(minlength=self.num_classes)
+        # Picked labels may be even where the data isn't, and a few typical ones uneven by chance.
+        is_uneven = are_uneven(known.labels) or (
+            typical.sum() < len(known) and are_surely_uneven(typical)
+        )
+        return "balanced_error" if is_uneven else "error"
 
     @property
     def input_format(self) -> InputFormat:
@@ -183,14 +190,12 @@ class DataModule(LightningDataModule, ABC):
     def class_shares(self) -> Tensor:
         """In the data at large, as this fold's labels show them."""
         known = self.parts.pool + self.parts.val
-        shares = known.labels.bincount(minlength=self.num_classes).clamp(min=1).double() / len(
-            known
-        )
-        if (is_typical := self.are_typical(known)).all():
-            return shares
-        # A few typical labels may miss a class, so the others count as one label for each class.
-        counts = known.labels[is_typical].bincount(minlength=self.num_classes)
-        return (counts + self.num_classes * shares) / (counts.sum() + self.num_classes)
+        counts = known.labels.bincount(minlength=self.num_classes).clamp(min=1).double()
+        if not (is_typical := self.are_typical(known)).all():
+            # A few typical labels may miss a class, so the others count as one for each class.
+            typical = known.labels[is_typical].bincount(minlength=self.num_classes)
+            counts = typical + self.num_classes * counts / counts.sum()
+        return likely_shares(counts)
 
     @property
     def reference_labels(self) -> Tensor | None:
@@ -255,7 +260,7 @@ class DataModule(LightningDataModule, ABC):
         pool = self.split("unlabelled")
         if pool.storage is train.storage:
             pool = pool[~torch.isin(pool.rows, train.rows)]
-        return pool[permutation(len(pool.storage), "propagation")[pool.rows].argsort()]
+        return pool[permutation(len(pool.storage), ORDER)[pool.rows].argsort()]
 
     def train_dataloader(self) -> Loader:
         """The labelled examples, for a module of another kind. Ours make their own batches."""

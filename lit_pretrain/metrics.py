@@ -22,6 +22,24 @@ def are_uneven(labels: Tensor) -> bool:
     return len(counts) > 1 and bool(counts.max() > UNEVEN * counts.min())
 
 
+def are_surely_uneven(counts: Tensor) -> bool:
+    """Whether a sample's classes are uneven, by more than one in a hundred even samples are."""
+    chance = torch.special.gammaincc(torch.tensor((len(counts) - 1) / 2), _chi_square(counts) / 2)
+    return bool(counts.max() > UNEVEN * counts.min() and chance < 0.01)
+
+
+def likely_shares(counts: Tensor) -> Tensor:
+    """A sample's class shares, drawn towards even as far as chance explains their differences."""
+    believed = (1 - (len(counts) - 1) / _chi_square(counts)).nan_to_num().clamp(min=0)
+    shares: Tensor = believed * counts / counts.sum() + (1 - believed) / len(counts)
+    return shares
+
+
+def _chi_square(counts: Tensor) -> Tensor:
+    even = counts.double().mean()
+    return (counts - even).square().sum() / even
+
+
 def guesses(outputs: Tensor, regression: bool) -> Tensor:
     """The class or the value that each row of outputs stands for."""
     return outputs[..., 0] if regression else outputs.argmax(-1)

@@ -1,17 +1,21 @@
-"""Filters and reconstructions as pictures: (3, height, width) in [0, 1]."""
+"""Examples, filters and reconstructions as pictures: (3, height, width) in [0, 1]."""
 
 import io
 import math
 
+import numpy as np
 import torch
-from PIL import Image
+from PIL import Image, ImageDraw
 from torch import Tensor
 from torch.nn import functional as F
 
 from lit_pretrain.layers import Layer
+from lit_pretrain.layers.input_format import InputFormat
 
 MOST_TILES = 64
 PICTURE_WIDTH = 640
+PLOT, SMALL_PLOT = (240, 120), (76, 48)
+PAPER, LINE_COLOURS = "#f5f6f8", ("#0072b2", "#d55e00", "#009e73", "#cc79a7")
 
 
 @torch.no_grad()
@@ -20,6 +24,8 @@ def filters(layer: Layer) -> Tensor | None:
     if (images := layer.filter_images()) is None:
         return None
     tiles = images[:MOST_TILES].cpu().float()
+    if tiles.shape[2] == 1 < tiles.shape[3]:
+        return grid(plots(tiles[:, :, 0], SMALL_PLOT), columns=8)
     if tiles.shape[1] not in (1, 3):
         # One row for each filter, and one column for each input channel.
         tiles = tiles[:12, :12]
@@ -31,10 +37,37 @@ def filters(layer: Layer) -> Tensor | None:
 def reconstructions(inputs: Tensor, rebuilt: Tensor) -> Tensor:
     """A row of images over a row of what a layer makes of them."""
     tiles = torch.cat([inputs, rebuilt]).cpu().float()
+    if tiles.shape[2] == 1 < tiles.shape[3]:
+        return grid(plots(tiles[:, :, 0]), columns=len(inputs))
     if tiles.shape[1] not in (1, 3):
         tiles = tiles.mean(1, keepdim=True)
     low, high = tiles[: len(inputs)].aminmax()
     return grid((tiles - low) / (high - low + 1e-12), columns=len(inputs))
+
+
+def of_examples(inputs: Tensor, wanted: InputFormat) -> Tensor | None:
+    """A tile for each raw example, or None if they are neither images nor signals."""
+    if wanted.signal:
+        return plots(wanted.signal.of(inputs))
+    if inputs.ndim != 4:
+        return None
+    return inputs if wanted.are_photos else stretched(inputs)
+
+
+def plots(signals: Tensor, size: tuple[int, int] = PLOT) -> Tensor:
+    """(count, channels, steps) as tiles with a line on its own scale for the first channels."""
+    (width, height), tiles = size, []
+    for signal in signals[:, : len(LINE_COLOURS)].cpu().double().numpy():
+        tile = Image.new("RGB", (2 * width, 2 * height), PAPER)  # Halving it smooths the lines.
+        for values, colour in zip(signal, LINE_COLOURS, strict=False):
+            steps = np.flatnonzero(np.isfinite(values))
+            if len(steps) > 1:
+                known = values[steps]
+                heights = (known.max() - known) / (np.ptp(known) or 1.0)
+                points = np.stack([steps / (len(values) - 1), 0.05 + 0.9 * heights], 1) * tile.size
+                ImageDraw.Draw(tile).line(points.flatten().tolist(), colour, width=2)
+        tiles.append(torch.from_numpy(np.array(tile.reduce(2))).permute(2, 0, 1) / 255)
+    return torch.stack(tiles) if tiles else torch.empty(0, 3, height, width)
 
 
 def grid(tiles: Tensor, columns: int) -> Tensor:
@@ -50,7 +83,9 @@ def grid(tiles: Tensor, columns: int) -> Tensor:
 
 def stretched(images: Tensor) -> Tensor:
     """From their darkest value to their brightest, and grey unless they have three channels."""
-    images = images if images.shape[-3] == 3 else images.mean(-3, keepdim=True)
+    if images.shape[-3] not in (1, 3):  # Each band has an equal say, whatever its units.
+        spreads = images.movedim(-3, 0).flatten(1).std(1).clamp(min=1e-12)
+        images = (images / spreads.view(-1, 1, 1)).mean(-3, keepdim=True)
     low, high = images.aminmax()
     return (images - low) / (high - low + 1e-12)
 

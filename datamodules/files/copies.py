@@ -45,6 +45,10 @@ def search(
     labelled example, the second is 1 if its whole class might be near-copies, and the third is 1
     if it is a common row, which others equal by chance. Near-copies come in sets of up to `most`.
     """
+    if dates := [place for place, column in enumerate(wanted.inputs) if column.role == "date"]:
+        # A row that was entered twice is a copy, whenever that was.
+        undated = Examples(everything.storage).inputs().index_fill(1, torch.tensor(dates), 0)
+        everything, labelled = Examples(undated), Examples(undated, labelled.labels, labelled.rows)
     rows, places = labelled.rows.numpy(), np.arange(len(labelled))
     is_tight, is_common = np.zeros((2, len(everything)), np.int64)
     if not labelled:
@@ -60,19 +64,35 @@ def search(
         neighbours = Neighbours(torch.cat([place(inputs) for inputs, _ in originals.batches()]))
         sets, reach, tight = _near_sets(neighbours, originals.labels, common[distinct], gap, most)
         is_tight[rows] = tight[np.searchsorted(distinct, found[rows])]
-        for others in torch.from_numpy(np.flatnonzero(found < 0)).split(
-            max(1, ASKED_AT_ONCE // neighbours.points.shape[1])
-        ):
-            if len(others):
-                asked = torch.cat([place(inputs) for inputs, _ in everything[others].batches()])
-                distance, nearest = (part[:, 0] for part in neighbours.of(asked, 1))
-                is_near = (distance < reach[nearest]).numpy()
-                found[others.numpy()] = np.where(is_near, distinct[nearest.numpy()], -1)
+        if len(others := np.flatnonzero(found < 0)):
+            parts = torch.from_numpy(others).split(
+                max(1, ASKED_AT_ONCE // neighbours.points.shape[1])
+            )
+            asked = (torch.cat([place(x) for x, _ in everything[own].batches()]) for own in parts)
+            pairs = zip(*(neighbours.of(points, 1) for points in asked), strict=True)
+            distance, nearest = (torch.cat(own)[:, 0].numpy() for own in pairs)
+            is_near = _before_a_gap(distance, nearest, reach.numpy(), gap)
+            found[others] = np.where(is_near, distinct[nearest], -1)
         found = np.where(found < 0, -1, distinct[sets[np.searchsorted(distinct, found)]])
     is_common[rows] = common[found[rows]]
     found[common[found]] = -1
     found[rows] = np.where(is_common[rows], places, found[rows])
     return np.stack([found, is_tight, is_common])
+
+
+def _before_a_gap(
+    distances: NDArray[np.float32], nearest: Ids, reach: NDArray[np.float32], gap: float
+) -> NDArray[np.bool_]:
+    """Whether each unlabelled example is set apart from the others around its labelled one too.
+
+    Among few labels, many others lie within reach by chance, and those show no gap.
+    """
+    table = pd.DataFrame({"to": nearest, "distance": distances}).sort_values(
+        "distance", ascending=False
+    )
+    following = np.fmin(table.groupby("to")["distance"].shift(), gap * reach[table["to"]])
+    is_near = (following > gap * table["distance"]).groupby(table["to"]).cummax()
+    return np.asarray(is_near.sort_index())
 
 
 def _are_common(labelled: Examples, exact: Ids) -> NDArray[np.bool_]:

@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 
 from lit_pretrain.errors import DataError
-from lit_pretrain.inputs import Images, Reader, labels
+from lit_pretrain.inputs import Images, Reader, Table, labels
 from lit_pretrain.inputs.lists import LabelList, Listing
+from lit_pretrain.wording import counted
 
 
 class Labelling:
@@ -21,9 +22,9 @@ class Labelling:
 
     def __init__(self, readers: Sequence[Reader], lists: Sequence[LabelList]) -> None:
         main, options = readers[0], readers[0].options
-        own = pd.concat(map(_index_of, readers), ignore_index=True)
+        own = pd.concat([_index_of(one, bool(lists)) for one in readers], ignore_index=True)
         if isinstance(main, Images):
-            own = _without_a_lone_class(own)
+            own = _without_a_lone_class(own, lists)
             _check_label_flag(main, lists)
         listed = [reader for reader in readers if reader.options.purpose != "source"]
         self.listing = Listing(lists, listed, own)
@@ -35,6 +36,8 @@ class Labelling:
         self.notes, has_label = self.listing.notes, index["label"] != ""
         if not lists and isinstance(main, Images) and main.tables:
             main.note(f"If {min(main.tables)} lists the images' labels, give it as --label.")
+        if isinstance(main, Images) and options.folders == "splits" and lists:
+            self.notes += _unlisted(main, ~has_label[: len(main)])
         for reader in (reader for reader in readers if reader.options.purpose == "test"):
             if not has_label[index["part"] == "test"].any():
                 raise DataError(f"{reader.path} has no labels, so nothing can be tested on it.")
@@ -43,12 +46,17 @@ class Labelling:
             is_blank = ~has_label.groupby(index["part"]).transform("any")
             index.loc[is_blank & (index["purpose"] == "data"), "part"] = ""
         self.rows = np.flatnonzero(has_label)
-        self.source = main if not lists or (own["label"] != "").any() else lists[0].table
+        self.source = (
+            main if not lists or (own["label"] != "").any() else self.listing.entries[0].table
+        )
 
 
-def _index_of(reader: Reader) -> pd.DataFrame:
+def _index_of(reader: Reader, has_lists: bool) -> pd.DataFrame:
     purpose = reader.options.purpose
-    index = reader.index() if purpose in ("data", "test") else reader.plain_index()
+    is_listed = has_lists and isinstance(reader, Table) and not reader.sheet.find(reader.label)
+    index = (
+        reader.index() if purpose in ("data", "test") and not is_listed else reader.plain_index()
+    )
     if purpose == "test" and index["part"].nunique() > 1:
         raise DataError(
             f"{reader.path} has splits of its own. Give it as --data, or give --test only its "
@@ -58,10 +66,11 @@ def _index_of(reader: Reader) -> pd.DataFrame:
     return index.assign(purpose=purpose)
 
 
-def _without_a_lone_class(index: pd.DataFrame) -> pd.DataFrame:
-    """A folder that holds all the images, such as images/, is no class."""
+def _without_a_lone_class(index: pd.DataFrame, lists: Sequence[LabelList]) -> pd.DataFrame:
+    """A folder that holds all the images, such as images/, is no class unless a list says so."""
     is_main = index["purpose"] == "data"
-    is_lone = index["label"][is_main].nunique() == 1
+    first, *others = index["label"][is_main].unique()
+    is_lone = not others and not any(own.has_label(first) for own in lists)
     return index.assign(label=index["label"].mask(is_main, "")) if is_lone else index
 
 
@@ -71,3 +80,14 @@ def _check_label_flag(main: Images, lists: Sequence[LabelList]) -> None:
             f"--label {main.options.label} names a column, but {main.path} holds images. Give "
             "their list of labels as --label FILE.csv too, or use --label-pattern."
         )
+
+
+def _unlisted(main: Images, are_unlabelled: pd.Series) -> list[str]:
+    """A note, if their folders could have been meant as classes."""
+    folders = pd.Series(main.keys()).str.rpartition("/")[0]
+    count = int((are_unlabelled & (folders != "")).sum())
+    note = (
+        f"Beside a list of your own, folders name no classes, so {counted(count, 'image')} in "
+        "subfolders are unlabelled. --folders classes uses both."
+    )
+    return [note] if count and folders.nunique() > 1 else []

@@ -16,7 +16,7 @@ from lit_pretrain.inputs import Options
 from lit_pretrain.inputs.list_columns import AT_RANDOM
 from lit_pretrain.inputs.lists import is_list
 from lit_pretrain.inputs.reader import OFF, Case, Folders, LabelKind, Purpose
-from lit_pretrain.layers.input_format import InputFormat
+from lit_pretrain.layers.input_format import DateOrder, InputFormat
 from lit_pretrain.layers.preprocessing.resize import LARGEST_SIDE
 from lit_pretrain.wording import counted
 
@@ -35,7 +35,7 @@ class Files(DataModule):
     numbered `folds` holds no share out.
 
     Args:
-        path: A folder with a subfolder for each class, or a .npy, .npz, CSV or Parquet file.
+        path: A folder with a subfolder for each class, or a .npy, .npz, CSV, Parquet or .xlsx file.
         unlabeled: More examples to pretrain on, of the same kind.
         test: Labelled examples to test on.
         source_path: Examples from a related domain.
@@ -68,6 +68,10 @@ class Files(DataModule):
             later one corrects an earlier one.
         label_pattern: A regular expression, whose brackets match the label in an image's name.
         header: Whether a table's first row names its columns. If not, they go by number, from 1.
+        sheet: The one to read, of a workbook that has several.
+        dates: Whether 03/04/2024 is `day-first` or `month-first`, where no other date shows it.
+        signal: Whether an array, or a table's numbered columns, are a signal. By default their
+            values decide.
     """
 
     incidental_settings = frozenset(
@@ -102,6 +106,9 @@ class Files(DataModule):
         label_lists: list[str] | None = None,
         label_pattern: str | None = None,
         header: bool = True,
+        sheet: str | None = None,
+        dates: DateOrder | None = None,
+        signal: bool | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -131,7 +138,7 @@ class Files(DataModule):
             roles=roles or {}, case=case, missing_labels=missing_labels, task=task,
             decimal=decimal, encoding=encoding, image_size=image_size, channels=channels,
             exclude=exclude or [], folders=folders, largest_side=largest_side,
-            label_pattern=label_pattern, header=header,
+            label_pattern=label_pattern, header=header, sheet=sheet, dates=dates, signal=signal,
         )  # fmt: skip
         self.folds, self.inner_validation = folds, inner_validation
         self._wanted: InputFormat | None = None

@@ -91,6 +91,7 @@ class Survey:
     def _open(self, options: Options) -> Readers:
         """Another table has the main one's columns. A .npy beside an array is the main array's."""
         main = open_reader(self.paths["data"], options)
+        options = self.options  # A test folder's own subfolders still name its classes.
         if isinstance(main, Table) and main.is_suggested:
             raise DataError(
                 f"{main.path} is a list from suggest. Give it as --label, and give --data the "

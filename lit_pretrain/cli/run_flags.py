@@ -44,6 +44,8 @@ def add_reading_flags(parser: argparse.ArgumentParser) -> None:
     """What belongs to each file, and so isn't settled by training."""
     parser.add_argument("--decimal", choices=[".", ","], help="A table's decimal mark.")
     parser.add_argument("--encoding", help="That of a CSV file which isn't UTF-8 or UTF-16.")
+    parser.add_argument("--sheet", help="The one to read, of a workbook that has several.")
+    parser.add_argument("--dates", choices=["day-first", "month-first"], help="As in 03/04/2024.")
     parser.add_argument(
         "--exclude", metavar="GLOB", action="append", default=[], help="Files or folders to skip."
     )
@@ -53,7 +55,9 @@ def add_reading_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def reading(options: argparse.Namespace) -> Options:
-    names = {"id", "decimal", "encoding", "exclude", "channels"} & vars(options).keys()
+    names = {"id", "decimal", "encoding", "sheet", "dates", "exclude", "channels"} & vars(
+        options
+    ).keys()
     return Options(**{name: vars(options)[name] for name in names})
 
 

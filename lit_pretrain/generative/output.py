@@ -29,6 +29,11 @@ def write_samples(network: Network, to: Path, count: int, **settings: Any) -> st
         with replacing(to) as partial, partial.open("wb") as file:
             np.save(file, values)
         return ""
+    if signal := network.input_format.signal:
+        drawn = sample(network, count, raw=not steps, means=True, **settings)
+        tiles = pictures.plots(drawn.flatten(2) if steps and drawn.ndim == 4 else signal.of(drawn))
+        write_bytes(to, pictures.png(pictures.grid(tiles, math.ceil(math.sqrt(count / 2)))))
+        return " Each has its own scale."
     if len(shape) != 3 or shape[0] not in (1, 3):
         require_reversible(network)
         raise ConfigError(

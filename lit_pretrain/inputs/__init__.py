@@ -32,6 +32,6 @@ def open_reader(source: Content, options: Options) -> Reader:
     if name.endswith(TABLE_SUFFIXES):
         return Table(source, options)
     raise DataError(
-        f"{source} isn't a folder of images, a .npy or .npz array, or a CSV or Parquet table. "
-        "Save it as one of those."
+        f"{source} isn't a folder of images, a .npy or .npz array, or a CSV, Parquet or .xlsx "
+        "table. Save it as one of those."
     )

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from lit_pretrain.errors import DataError
-from lit_pretrain.inputs import archives, axes, labels, pixels
+from lit_pretrain.inputs import archives, axes, labels, pixels, signals
 from lit_pretrain.inputs.archives import LABEL_KEYS, PARTS, Named
 from lit_pretrain.inputs.ranges import RangeCheck, span_of
 from lit_pretrain.inputs.reader import Options, Reader, Rows, Times, index_of
@@ -45,6 +45,13 @@ class Arrays(Reader):
 
     def names(self, wanted: InputFormat) -> list[str]:
         return [str(row) for row in range(sum(map(len, self._examples(wanted))))]
+
+    def content_of(self, row: int) -> bytes:
+        for array in self._inputs.values():
+            if row < len(array):
+                break
+            row -= len(array)
+        return np.asarray(array[row], np.float32).tobytes()
 
     def index(self) -> pd.DataFrame:
         self.note(self._unused)
@@ -77,6 +84,10 @@ class Arrays(Reader):
         array = next(iter(self._inputs.values()))  # Any other must be on the first's scale.
         example, has_floats = array.shape[1:], array.dtype.kind == "f"
         lows, highs = np.concatenate([_bounds(batch) for batch in self._batches(array)]).T
+        if signal := signals.of_array(array, self.path, self.options):
+            shape, span = (1, *example) if example[1:] else example, span_of(lows, highs)
+            layout = ArrayLayout(example, has_floats=has_floats)
+            return InputFormat(shape, "raw", array=layout, span=span, signal=signal)
         if len(example) not in (2, 3):
             layout = ArrayLayout(example, has_floats=has_floats)
             return InputFormat(example or (1,), "raw", array=layout, span=span_of(lows, highs))

@@ -6,6 +6,8 @@ from lit_pretrain.errors import DataError
 
 MOST_COLUMNS = 65_536
 MOST_ROWS = 20_000_000
+# With the empty ones. They are read one by one, so these take a minute or two.
+MOST_WORKBOOK_CELLS = 10_000_000
 MOST_PIXELS, MOST_VALUES_IN_AN_IMAGE = 80_000_000, 240_000_000
 DEEPEST_FOLDER = 64
 # Links can lead to one folder along millions of ways.
@@ -31,6 +33,14 @@ def check_table(path: Path, rows: int, columns: int) -> None:
         )
     if rows > MOST_ROWS:
         raise DataError(f"{path} has {rows:,} rows, and a table may have {MOST_ROWS:,}. Split it.")
+
+
+def check_workbook(path: Path, cells: int) -> None:
+    if cells > MOST_WORKBOOK_CELLS:
+        raise DataError(
+            f"{path} spans over {MOST_WORKBOOK_CELLS // 10**6} million cells. Save it as CSV, or "
+            "delete any stray cell far from the table."
+        )
 
 
 def check_image(path: Path, height: int, width: int, bands: int) -> None:

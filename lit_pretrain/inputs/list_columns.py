@@ -2,7 +2,7 @@
 
 import re
 
-INPUT, LABEL, PICKED, FROM = "input", "label", "picked", "from"
+OWN_COLUMNS = INPUT, LABEL, PICKED, FROM, CHECK = "input", "label", "picked", "from", "check"
 # The values of `picked`. Only the first makes a typical example.
 AT_RANDOM, TO_COVER, IN_DOUBT = "random", "coverage", "doubt"
 PICKS = frozenset({AT_RANDOM, TO_COVER, IN_DOUBT})

@@ -1,5 +1,6 @@
 """What every kind of input supplies."""
 
+import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -12,7 +13,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from lit_pretrain.layers.input_format import InputFormat, LabelType, Mark
+from lit_pretrain.layers.input_format import DateOrder, InputFormat, LabelType, Mark
 
 Rows = NDArray[np.intp]
 Times = NDArray[np.float64]
@@ -58,6 +59,9 @@ class Options:
     folders: Folders = "auto"
     label_pattern: str | None = None
     header: bool = True
+    sheet: str | None = None
+    dates: DateOrder | None = None
+    signal: bool | None = None
     columns: list[str] = field(default_factory=list)
     purpose: Purpose = "data"
 
@@ -120,6 +124,14 @@ class Reader(ABC):
     def keys(self) -> list[str]:
         """The same before any format is settled, and with no name twice. Lists of labels use it."""
         return [str(row) for row in range(len(self))]
+
+    def checks(self, rows: Rows) -> list[str]:
+        """A short hash of each of some examples, by which a list knows it again."""
+        return [f"#{hashlib.sha256(self.content_of(row)).hexdigest()[:8]}" for row in rows]
+
+    def content_of(self, row: int) -> bytes:
+        """A table has none, since a list shows its very cells."""
+        return b""
 
     @abstractmethod
     def propose(self, labelled: Rows, unlabelled: Rows) -> InputFormat:

@@ -8,6 +8,7 @@ from lit_pretrain.layers.initialisation import Init
 from lit_pretrain.layers.layer import Gradients, Layer
 from lit_pretrain.layers.module_layer import ModuleLayer
 from lit_pretrain.layers.network import Network
+from lit_pretrain.layers.preprocessing.as_signal import AsSignal
 from lit_pretrain.layers.preprocessing.patches import PatchContrastNormalisation, PatchWhitening
 from lit_pretrain.layers.preprocessing.resize import Resize
 from lit_pretrain.layers.preprocessing.steps import (
@@ -18,6 +19,7 @@ from lit_pretrain.layers.preprocessing.steps import (
     ZCAWhitening,
 )
 from lit_pretrain.layers.preprocessing.table_encoding import TableEncoding
+from lit_pretrain.layers.random_kernels import RandomKernels
 from lit_pretrain.layers.rbm.convolutional import Convolutional
 from lit_pretrain.layers.rbm.dense import Dense
 from lit_pretrain.layers.rbm.probabilistic_pooling import ProbabilisticMaxPooling
@@ -26,6 +28,7 @@ from lit_pretrain.layers.rbm.units import Bernoulli, Gaussian, NoisyReLU, Units
 
 __all__ = [
     "RBM",
+    "AsSignal",
     "Backbone",
     "Bernoulli",
     "Binarisation",
@@ -46,6 +49,7 @@ __all__ = [
     "PatchWhitening",
     "Preprocessing",
     "ProbabilisticMaxPooling",
+    "RandomKernels",
     "Resize",
     "Standardisation",
     "TableEncoding",

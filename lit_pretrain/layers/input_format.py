@@ -4,9 +4,15 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
-Role = Literal["number", "category", "label", "group", "ID", "time", "text", "constant", "ignored"]
+from torch import Tensor
+
+# `time` is a date that is left out, as all were before format 4.
+Role = Literal[
+    "number", "category", "date", "label", "group", "ID", "time", "text", "constant", "ignored"
+]
 LabelType = Literal["text", "integer", "float", "boolean"]
 Mark = Literal[".", ","]
+DateOrder = Literal["day-first", "month-first"]
 
 LONGEST_PICTURE = 2
 
@@ -38,6 +44,8 @@ class Column:
         has_gaps: Whether a number is sometimes missing, which then becomes a feature of its own.
         repeats: Whether it is an ID that several rows share.
         keeps_case: Whether `Aa` and `aa` are two categories. If not, all are in lower case.
+        cycles: Of a date, whose value is in days since 1970: the periods that become features.
+        order: Of a date's day and month, if training's table showed it.
     """
 
     name: str
@@ -47,6 +55,32 @@ class Column:
     repeats: bool = False
     keeps_case: bool = False
     span: Span | None = field(default=None, compare=False)
+    cycles: list[float] = field(default_factory=list)
+    order: DateOrder | None = field(default=None, compare=False)
+
+    def describe(self) -> dict[str, Any]:
+        own = vars(self) | {"span": self.span and dict(vars(self.span))}
+        is_date = self.role == "date"
+        return {k: v for k, v in own.items() if is_date or k not in ("cycles", "order")}
+
+
+@dataclass(frozen=True)
+class Signal:
+    """How an example's values, in their order, make up channels of so many steps.
+
+    Attributes:
+        channels_last: Whether the channels take turns. If not, one follows another.
+    """
+
+    channels: int
+    steps: int
+    channels_last: bool = False
+
+    def of(self, inputs: Tensor) -> Tensor:
+        """(batch, ...) → (batch, channels, steps)."""
+        if self.channels_last:
+            return inputs.reshape(-1, self.steps, self.channels).mT
+        return inputs.reshape(-1, self.channels, self.steps)
 
 
 @dataclass(frozen=True)
@@ -77,6 +111,7 @@ class InputFormat:
         span: Of the values, unless they are a table's or those of ordinary 8-bit pictures.
         label_type: What the classes' names stand for.
         header: Whether a table's first row names its columns.
+        signal: If the values are the steps of a signal or a spectrum.
     """
 
     shape: tuple[int, ...]
@@ -87,6 +122,7 @@ class InputFormat:
     span: Span | None = None
     label_type: LabelType = "text"
     header: bool = True
+    signal: Signal | None = None
 
     @property
     def are_pixels(self) -> bool:
@@ -104,11 +140,12 @@ class InputFormat:
     @property
     def may_be_turned(self) -> bool:
         """A long array of plain numbers may hold several sensors, which a turn would blend."""
-        return len(self.shape) == 3 and (self.are_pixels or not self.is_long_array)
+        is_picture = self.are_pixels or not self.is_long_array
+        return len(self.shape) == 3 and is_picture and self.signal is None
 
     @cached_property
     def inputs(self) -> list[Column]:
-        return [column for column in self.columns if column.role in ("number", "category")]
+        return [column for column in self.columns if column.role in ("number", "category", "date")]
 
     @property
     def id(self) -> str | None:
@@ -121,12 +158,13 @@ class InputFormat:
         return {
             "shape": list(self.shape),
             "values": self.values,
-            "columns": [vars(c) | {"span": c.span and dict(vars(c.span))} for c in self.columns],
+            "columns": [column.describe() for column in self.columns],
             "decimal": self.decimal,
             "array": self.array and vars(self.array) | {"shape": list(self.array.shape)},
             "span": self.span and dict(vars(self.span)),
             "label_type": self.label_type,
             **({} if self.header else {"header": False}),
+            **({"signal": dict(vars(self.signal))} if self.signal else {}),
         }
 
     @classmethod
@@ -142,6 +180,7 @@ class InputFormat:
             _span_in(description),
             description.get("label_type", "text"),
             description.get("header", True),
+            Signal(**description["signal"]) if "signal" in description else None,
         )
 
 

@@ -28,6 +28,7 @@ Extractor = Callable[[Examples], Tensor]
 LARGEST_SIDE = 32
 INNER_FOLDS = 3
 MOST_CHECKED = 2000
+SCORES_SPREAD = 2.0
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,17 @@ class Rival(ABC):
         """Frozen ones, whose output the estimators see in place of the input."""
         return {}
 
+    def preprocessing(self, data: DataModule) -> list[Preprocessing]:
+        """What comes before those layers, or before the estimators."""
+        wanted = data.input_format
+        if self.layers() or wanted.values == "table":
+            return []
+        if len(data.dims) != 3 or wanted.signal:
+            return [Standardisation(floor=0.0 if wanted.signal else None)]
+        small = Resize([min(side, LARGEST_SIDE) for side in data.dims[1:]])
+        has_bands = data.dims[0] > 1 and not wanted.are_photos
+        return [small, Standardisation(0.0, per_channel=True) if has_bands else Standardisation()]
+
     def features(self, data: DataModule) -> Extractor:
         """What the estimators see: the encoded table, or the input, small and standardised."""
         return _extractor(self._front(data))
@@ -73,22 +85,21 @@ class Rival(ABC):
             own = partial(_network_scores, network, features)
             checked = slice(MOST_CHECKED)
             if _agree(own(train[checked]), estimator.predict(known[checked].numpy()), network):
+                if conversion.FOREST not in network.layers and not network.regression:
+                    _standardise_scores(network, own(train[checked]))
                 network.class_offsets = class_offsets(network, data, own)
                 return Fitted(own, network)
         return Fitted(lambda examples: _scores(estimator, features(examples), data), None)
 
     def _front(self, data: DataModule) -> Network:
         """With a head that is still to be filled."""
-        layers, train, steps = self.layers(), data.split("train"), list[Preprocessing]()
-        if not layers and len(data.dims) == 3:
-            steps.append(Resize([min(side, LARGEST_SIDE) for side in data.dims[1:]]))
-        if not layers and data.input_format.values != "table":
-            steps.append(Standardisation())
-        network = Network.for_format(data.input_format, layers, steps)
+        layers, train = self.layers(), data.split("train")
+        network = Network.for_format(data.input_format, layers, self.preprocessing(data))
         network.add_head(data.classes, bool(layers), data.dataset.regression)
         network.fit_preprocessing(lambda: (inputs for inputs, _ in train.batches()))
-        for layer in network.layers.values():
+        for name, layer in network.layers.items():
             layer.initialise(None, Noise(data.seed_for("train")))
+            layer.fit_statistics(partial(network.input_to, name, next(train.batches())[0]))
         network.untrained.clear()
         if network.feature_scaling is not None:
             network.feature_scaling.fit([Features(network)(train)])
@@ -144,6 +155,15 @@ def _network_scores(network: Network, features: Extractor, examples: Examples) -
     parts = features(examples).split(examples.evaluation_batch)
     shape = network.head.input_shape
     return torch.cat([network.head(forest(part).view(-1, *shape)) for part in parts])
+
+
+@torch.no_grad()
+def _standardise_scores(network: Network, scores: Tensor) -> None:
+    """Each fold chooses its own penalty, and one calibration must suit all and the refit."""
+    assert network.head is not None
+    if spread := float(scores.var(1, correction=0).mean().sqrt()):
+        network.head.weight.mul_(SCORES_SPREAD / spread)
+        network.head.bias.mul_(SCORES_SPREAD / spread)
 
 
 def _agree(scores: Tensor, expected: Any, network: Network) -> bool:

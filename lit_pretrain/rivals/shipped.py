@@ -5,13 +5,22 @@ from itertools import product
 from typing import Any
 
 from lit_pretrain.datamodules import DataModule
-from lit_pretrain.layers import Backbone, Layer
+from lit_pretrain.errors import ConfigError
+from lit_pretrain.layers import (
+    AsSignal,
+    Backbone,
+    Layer,
+    Preprocessing,
+    RandomKernels,
+    Standardisation,
+)
 from lit_pretrain.rivals.rival import Rival
 
 TREES, MOST_LEAVES = 300, 4096
 # With uneven classes, a leaf weighs as much as this many of the rarest class. Grown to single
 # examples, a tree would pay no heed to the weights.
 RARE_IN_A_LEAF = 2
+RIDGE_PENALTIES = (10.0, 30.0, 100.0, 300.0, 1000.0, 3000.0, 10_000.0)
 
 
 class LinearModel(Rival):
@@ -72,3 +81,22 @@ class ImageNetProbe(LinearModel):
 
     def layers(self) -> dict[str, Layer]:
         return {"backbone": Backbone(self.backbone)}
+
+
+class RandomConvolutions(Rival):
+    """For signals: a ridge on `RandomKernels`, whose penalty is chosen by leaving one out."""
+
+    def layers(self) -> dict[str, Layer]:
+        return {"kernels": RandomKernels()}
+
+    def preprocessing(self, data: DataModule) -> list[Preprocessing]:
+        signal, is_table = data.input_format.signal, data.input_format.values == "table"
+        if signal is None:
+            raise ConfigError("RandomConvolutions is for signals. If these are, add --signal yes.")
+        scaling = [] if is_table else [Standardisation(0.0, per_channel=True)]
+        return [AsSignal(signal.channels, signal.channels_last), *scaling]
+
+    def candidates(self, data: DataModule) -> Iterator[Any]:
+        from sklearn.linear_model import RidgeClassifierCV, RidgeCV
+
+        yield (RidgeCV if data.dataset.regression else RidgeClassifierCV)(RIDGE_PENALTIES)

@@ -38,10 +38,14 @@ def metadata(model: Model) -> dict[str, Any]:
     """What it takes to prepare the input, and to read the output."""
     network = _network_of(model)
     output = "value" if network.regression else "logits" if network.classes else "features"
+    cautions: dict[str, Any] = {}
+    if isinstance(model, Cautious):
+        cautions = {"outputs": model.names, "unsure_below": model.unsure_below}
     layout = network.input_format.array if network.input_format.are_pixels else None
     columns = [
         {"name": column.name, "categories": column.categories or None}
         | ({"keeps_case": True} if column.keeps_case else {})
+        | ({"unit": "days since 1970-01-01 UTC"} if column.role == "date" else {})
         for column in network.input_format.inputs
     ]
     return {
@@ -52,7 +56,7 @@ def metadata(model: Model) -> dict[str, Any]:
         "white": layout.white if layout else None,
         "columns": columns,
         "output": output,
-    } | ({"outputs": model.names} if isinstance(model, Cautious) else {})
+    } | cautions
 
 
 def _network_of(model: Model) -> Network:

@@ -65,7 +65,7 @@ def answers(
         batches = map(model.with_scores, _inputs(network, reader))
         scores, *others = map(torch.cat, zip(*batches, strict=True))
         cautions = {name: own.numpy() for name, own in zip(model.names[1:], others, strict=True)}
-        _warn_of_unfamiliar(reader, cautions["unfamiliar"])
+        _tell_of(reader, cautions["unsure"], cautions["unfamiliar"])
     guesses = metrics.guesses(scores, network.regression).numpy()
     if network.regression:
         return table.assign(prediction=guesses, **cautions)
@@ -77,7 +77,12 @@ def answers(
     return pd.concat([table, by_class], axis=1).assign(**cautions)
 
 
-def _warn_of_unfamiliar(reader: Reader, are_unfamiliar: NDArray[np.bool_]) -> None:
+def _tell_of(
+    reader: Reader, are_unsure: NDArray[np.bool_], are_unfamiliar: NDArray[np.bool_]
+) -> None:
+    if are_unsure.any() or are_unfamiliar.any():
+        counts = f"{are_unsure.sum():,} as unsure, and {are_unfamiliar.sum():,} as unfamiliar"
+        print(f"Marked for a person to check: {counts}.", file=sys.stderr)
     if are_unfamiliar.mean() > MUCH:
         print(
             f"Beware: {are_unfamiliar.sum():,} of {counted(len(are_unfamiliar), 'example')} in "

@@ -17,6 +17,7 @@ FLAGS = {
     "--missing-labels": "missing_labels", "--missing_labels": "missing_labels", "--case": "case",
     "--encoding": "encoding", "--channels": "channels", "--exclude": "exclude",
     "--folders": "folders", "--label-pattern": "label_pattern", "--label_pattern": "label_pattern",
+    "--sheet": "sheet", "--dates": "dates", "--signal": "signal",
 }  # fmt: skip
 PATHS = ("unlabeled", "source_path", "test")
 LISTS = ("ignore", "missing_labels", "exclude", "label_lists")
@@ -28,6 +29,7 @@ HELP = """Your own files: --data PATH [--unlabeled PATH] [--source PATH] [--test
 [--id COLUMN] [--ignore COLUMN] [--missing-labels LIST] [--task classes|regression]
 [--group COLUMN|PATTERN|none] [--time COLUMN|order|none] [--copies none] [--case keep|ignore]
 [--decimal .|,] [--encoding NAME] [--image-size N] [--channels first|last] [--exclude GLOB]
+[--sheet NAME] [--dates day-first|month-first] [--signal yes|no]
 [--folders classes|splits|none] [--metric error|balanced_error].
 With those, compare needs no config, and proposes every setting below itself."""
 

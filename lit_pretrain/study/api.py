@@ -23,7 +23,8 @@ from lit_pretrain.layers.batches import single_precision
 from lit_pretrain.runs import folder, load, prediction
 from lit_pretrain.settings import data_flags
 from lit_pretrain.study import command
-from lit_pretrain.study.analysis import saved_losses, suspects
+from lit_pretrain.study.analysis import saved_losses
+from lit_pretrain.study.analysis.predictions import PREDICTIONS
 from lit_pretrain.study.analysis.statistics import Interval
 from lit_pretrain.study.design.flags import read_study
 from lit_pretrain.study.execution.best import BEST
@@ -76,7 +77,7 @@ class Study:
     @cached_property
     def predictions(self) -> pd.DataFrame:
         """Each label, with the answer of a fold that held it out, and whether it is suspect."""
-        path = self.folder / suspects.PREDICTIONS
+        path = self.folder / PREDICTIONS
         require(path.exists(), f"{self.folder} has no {path.name}. A new study writes one.")
         words = ["input"] + ["label", "prediction"] * (not self.best.regression)
         table = pd.read_csv(
@@ -98,7 +99,7 @@ class Study:
         Args:
             data: In any form that `compare` takes.
             unsure_below: An answer whose probability is lower is `unsure`. By default 0.8.
-            options: `predict`'s flags: `id`, `decimal`, `encoding`, `exclude` and `channels`.
+            options: `predict`'s flags: `id`, `decimal`, `sheet` and so on.
         """
         content = content_of(data, as_table=self.best.input_format.values == "table")
         if isinstance(options.get("exclude"), str):

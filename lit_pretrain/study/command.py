@@ -18,7 +18,7 @@ from lit_pretrain.runtime.streams import tolerant_output
 from lit_pretrain.runtime.tracking import Tracking, log_study
 from lit_pretrain.settings.parser import Config, Parser, as_yaml
 from lit_pretrain.study import conduct, finished
-from lit_pretrain.study.analysis import answer, suspects, verdict
+from lit_pretrain.study.analysis import answer, predictions, verdict
 from lit_pretrain.study.analysis.basis import basis
 from lit_pretrain.study.analysis.best_scores import best_scores
 from lit_pretrain.study.analysis.calibration import calibration_of
@@ -153,7 +153,7 @@ def run(graph: Graph, out: Path, save_seconds: float = SECONDS_BETWEEN_SAVES) ->
             network = from_checkpoint(store.weights(best.stage.key, "best")).eval()
             calibration_of(findings).install(network)
             write_best(best.stage, network, best_scores(findings), graph, store)
-            write_csv(suspects.table(findings), out / suspects.PREDICTIONS)
+            write_csv(predictions.table(findings), out / predictions.PREDICTIONS)
     if not findings.failures:
         write_text(out / folder.SUMMARY, summary(findings))
         if not single_task:  # No model is handed back, and thousands would take gigabytes.
@@ -172,7 +172,7 @@ def summary(findings: Findings) -> str:
         *(sentence for _, sentence in verdict.headlines(findings)),
     ]
     ahead = forecast(findings)
-    next_steps = filter(None, [ahead and ahead.in_words(), suspects.in_words(findings)])
+    next_steps = filter(None, [ahead and ahead.in_words(), predictions.in_words(findings)])
     asides = data.asides if data else ()
     closing = [*next_steps, *asides, *verdict.remarks(findings), basis(findings)]
     errors = f"Test error (%)\n{table.to_string(line_width=120)}"
@@ -184,5 +184,5 @@ def _print_plan(plan: PrintedPlan, data_summary: DataSummary, out: Path) -> None
     print(plan.text(data_summary))
     if data_summary.picture:
         write_bytes(out / EXAMPLES, data_summary.picture)
-        print(f"Examples at the working size: {out / EXAMPLES}")
+        print(f"Some examples, as the models get them: {out / EXAMPLES}")
     print(f"Config, to copy and edit: {out / folder.CONFIG}")

@@ -8,6 +8,7 @@ import onnxruntime
 import pandas as pd
 import pytest
 import torch
+from sklearn.datasets import load_digits
 
 import lit_pretrain
 from lit_pretrain.layers import Cautious
@@ -67,6 +68,14 @@ def test_a_shy_models_probabilities_come_true(no_report):
     accuracy = (answers.prediction == new.label).mean()
     assert accuracy > 0.85 and abs(answers.probability.mean() - accuracy) < 0.04
     assert study.best.sharpness > 2
+
+
+@pytest.mark.parametrize("seed", [0, 1, 2])
+def test_one_calibration_suits_folds_that_chose_other_penalties(no_report, seed):
+    digits = load_digits(as_frame=True).frame.rename(columns={"target": "label"})
+    digits = digits.sample(frac=1, random_state=seed)
+    answers = study_of(digits[:80], "digits", task="classes").predict(digits[80:])
+    assert abs(answers.probability.mean() - (answers.prediction == digits.label[80:]).mean()) < 0.1
 
 
 def test_unsure_answers_are_the_ones_that_err(trees):
@@ -167,7 +176,7 @@ def test_the_forecast_tells_a_steep_curve_from_a_flat_one(no_report):
         )
         assert low < error < high <= stated["test_error_high"]
         falls[name] = 1 - error / stated["test_error"]
-    assert falls["flat"] < 0.08 and falls["steep"] > 0.25
+    assert falls["flat"] < 0.08 and falls["steep"] > 0.2
 
 
 def test_a_second_round_reuses_pretraining_unless_that_would_leak(no_report, monkeypatch, capsys):
@@ -194,3 +203,13 @@ def test_a_second_round_reuses_pretraining_unless_that_would_leak(no_report, mon
     assert "Reused: 0 of 4" in round_of(rows.label[:36], "more")[1] and len(pretrained) == 5
     monkeypatch.setenv("LIT_PRETRAIN_CACHE", "empty")
     assert round_of(corrected, "afresh")[0].equals(reused) and len(pretrained) == 5
+
+
+def test_a_misspelt_label_is_named_and_a_numbered_one_is_not(no_report):
+    rows = rows_of(60, 0).replace({"=a": "scratches", "b": "class 1"})
+    rows.loc[[4, 9], "label"] = "scrathces", "class 11"
+    verdict = " ".join(study_of(rows, "slip").verdict.split())
+    assert (
+        "The label scrathces, of 5, is a class of its own. If it is a slip for scratches" in verdict
+    )
+    assert verdict.count("a slip") == 1

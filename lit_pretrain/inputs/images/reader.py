@@ -61,6 +61,9 @@ class Images(Reader):
     def keys(self) -> list[str]:
         return self._names
 
+    def content_of(self, row: int) -> bytes:
+        return self._tree.images[row][1].read_bytes()
+
     @property
     def tables(self) -> list[str]:
         """Those that lie among the images."""

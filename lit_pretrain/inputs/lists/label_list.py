@@ -1,16 +1,17 @@
 """One table of names and labels."""
 
 import re
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from lit_pretrain.errors import DataError
-from lit_pretrain.inputs.list_columns import FROM, GUARD, INPUT, LABEL, PICKED
+from lit_pretrain.inputs.images import Images
+from lit_pretrain.inputs.list_columns import CHECK, FROM, GUARD, INPUT, LABEL, PICKED, PICKS
 from lit_pretrain.inputs.lists.matching import Directory, looks_like_a_file
-from lit_pretrain.inputs.reader import Options
+from lit_pretrain.inputs.reader import Options, Reader
 from lit_pretrain.inputs.tables import TABLE_SUFFIXES, Table, roles
 from lit_pretrain.inputs.tables.sheets import text
 from lit_pretrain.wording import listed
@@ -22,6 +23,29 @@ ROWS_TRIED = 1000
 def is_list(label: str | None) -> bool:
     """Whether what `--label` was given is such a file."""
     return label is not None and label.lower().endswith(TABLE_SUFFIXES)
+
+
+@dataclass(frozen=True)
+class Entries:
+    """A list, once it is known which of its columns names the examples.
+
+    Attributes:
+        rows: Each one's `name`, `label`, `value`, `picked`, `home` and `check`.
+        directory: In which those names are looked up.
+    """
+
+    table: Table
+    key: str
+    rows: pd.DataFrame
+    directory: Directory
+    adds: bool
+
+    @property
+    def subjects(self) -> list[str]:
+        """The columns that name who or what was measured, such as a patient."""
+        columns = self.table.sheet.columns
+        others = (name for name in columns if name not in (self.key, self.table.label))
+        return [name for name in others if roles.names_subjects(name, columns[name])]
 
 
 class LabelList:
@@ -37,64 +61,69 @@ class LabelList:
         self.path, self._asked = path, options
         own = Options(
             label=options.label, encoding=options.encoding, decimal=options.decimal,
-            case=options.case, columns=[INPUT, PICKED], purpose="list",
+            case=options.case, sheet=options.sheet, columns=[INPUT, PICKED], purpose="list",
         )  # fmt: skip
-        self.table = Table(path, own)
-        if any(map(looks_like_a_file, self.table.sheet.columns)):
-            self._read_without_header()
-        self.adds = self.table.is_suggested
+        self._table = Table(path, own)
+        self.adds = all(map(self._table.sheet.find, (INPUT, PICKED)))
 
-    def rows(self, directory: Directory) -> pd.DataFrame:
-        """Each row's `name`, `label`, `value`, `picked` and `home`."""
-        key = self._key_column(directory)
-        if self.table.has_header and not self.adds and directory.find(key):
-            self._read_without_header()
-            key = self._key_column(directory)
-        self.key, self.table.label = key, self._label_column(key)
-        index = self.table.index()
-        return index.assign(
-            name=self._cells(key),
+    def has_label(self, name: str) -> bool:
+        return name in cells_of(self._table, LABEL)
+
+    def entries(self, readers: Sequence[Reader]) -> Entries:
+        table, key, directory = self._table, self._named_key(), Directory(readers)
+        if not isinstance(readers[0], Images):
+            key = key or self._shared_key(readers[0])
+            directory = Directory(readers, None if key == table.sheet.find(INPUT) else key)
+        elif key is None:
+            key = _best_matching(table, directory)
+            if any(map(looks_like_a_file, table.sheet.columns)) or directory.find(key):
+                table = Table(self.path, replace(table.options, header=False, columns=[]))
+                key = _best_matching(table, directory)
+        table.label = self._label_column(table, key)
+        index, is_ours = table.index(), key == table.sheet.find(INPUT)
+        rows = index.assign(
+            name=cells_of(table, key),
             label=index["label"].str.replace(GUARD, "", regex=True),
-            picked=self._cells(PICKED) if self.adds else "",
-            home=self._cells(FROM) if key == INPUT else "",
+            picked=self._picks() if self.adds else "",
+            home=cells_of(table, FROM) if is_ours else "",
+            check=cells_of(table, CHECK) if is_ours else "",
         )
+        return Entries(table, key, rows, directory, self.adds)
 
-    @property
-    def subjects(self) -> list[str]:
-        """The columns that name who or what was measured, such as a patient."""
-        columns = self.table.sheet.columns
-        others = (name for name in columns if name not in (self.key, self.table.label))
-        return [name for name in others if roles.names_subjects(name, columns[name])]
+    def _named_key(self) -> str | None:
+        return self._table.sheet.find(INPUT) or self._table.sheet.find(self._asked.id or "")
 
-    def _read_without_header(self) -> None:
-        self.table = Table(self.path, replace(self.table.options, header=False, columns=[]))
+    def _shared_key(self, main: Reader) -> str:
+        """Only `input` may hold row numbers, since any other might count from 0 or from 1."""
+        shared = [
+            name
+            for name in self._table.sheet.columns
+            if isinstance(main, Table) and main.sheet.find(name) not in (None, main.label, LABEL)
+        ]
+        if len(shared) != 1:
+            raise DataError(
+                f"Which column of {self.path} names the examples isn't clear. Name an ID that the "
+                "data has too with --id. Or call the column input, and give it predict's names."
+            )
+        return shared[0]
 
-    def _cells(self, name: str) -> list[str]:
-        found = self.table.sheet.find(name)
-        cells = text(self.table.sheet.columns[found]) if found else [""] * len(self.table)
-        return [GUARD.sub("", cell) for cell in cells]
+    def _picks(self) -> list[str]:
+        picks = [cell.lower() for cell in cells_of(self._table, PICKED)]
+        if unknown := set(picks) - {"", *PICKS}:
+            raise DataError(
+                f"In {self.path}, column picked has {min(unknown)}, where suggest wrote one of "
+                f"{', '.join(sorted(PICKS))}. Labels go in the column label."
+            )
+        return picks
 
-    def _key_column(self, directory: Directory) -> str:
-        sheet = self.table.sheet
-        if named := sheet.find(INPUT) or sheet.find(self._asked.id or ""):
-            return named
-
-        def matched(name: str) -> tuple[int, bool]:
-            """Of two that match alike, the list's own row numbers are the less likely."""
-            cells = set(text(sheet.columns[name][:ROWS_TRIED])) - {""}
-            found = (directory.find_moved(cell) for cell in cells)
-            return sum(map(bool, found)), not roles.INDEX_NAME.search(name)
-
-        return max(sheet.columns, key=matched)
-
-    def _label_column(self, key: str) -> str:
-        sheet, asked = self.table.sheet, self._asked.label
-        if asked and not (self.adds or key == INPUT):
-            return self.table.column(self.table.label)
+    def _label_column(self, table: Table, key: str) -> str:
+        sheet, asked = table.sheet, self._asked.label
+        if asked and key != sheet.find(INPUT):
+            return sheet.find(asked) or sheet.find(LABEL) or table.column(asked)
         if found := sheet.find(LABEL) or sheet.find(asked or ""):
             return found
         group = sheet.find(self._asked.named_group or "")
-        others = [n for n in sheet.columns if n not in (key, group, PICKED, FROM)]
+        others = [n for n in sheet.columns if n not in (key, group, PICKED, FROM, CHECK)]
         others = [n for n in others if not roles.INDEX_NAME.search(n)]
         named = others if len(others) == 1 else list(filter(LABEL_NAME.fullmatch, others))
         if len(named) != 1:
@@ -105,17 +134,19 @@ class LabelList:
             )
         return named[0]
 
-    def refuse_other_rows(self, places: np.ndarray, pool: Table, rows: np.ndarray) -> None:
-        """Row numbers go wrong once a table is sorted, which the cells that were copied show."""
-        shared = (name for name in self.table.sheet.columns if name in pool.sheet.columns)
-        agree, compared = np.zeros((2, len(places)))
-        for name in (name for name in shared if name not in (INPUT, LABEL, pool.label)):
-            ours, theirs = self.table.numbers_in(name)[places], pool.numbers_in(name)[rows]
-            compared += ~np.isnan(ours + theirs)
-            agree += np.isclose(ours, theirs, rtol=0.01)
-        if len(others := np.flatnonzero(2 * agree < compared)):
-            raise DataError(
-                f"In {self.path}, the values of input {self._cells(self.key)[places[others[0]]]} "
-                f"aren't those of that row of {pool.path}. If that table has been sorted or cut "
-                "since, undo that, or copy the labels into it."
-            )
+
+def cells_of(table: Table, name: str) -> list[str]:
+    """Empty if it has no such column."""
+    found = table.sheet.find(name)
+    cells = text(table.sheet.columns[found]) if found else [""] * len(table)
+    return [GUARD.sub("", cell) for cell in cells]
+
+
+def _best_matching(table: Table, directory: Directory) -> str:
+    def matched(name: str) -> tuple[int, bool]:
+        """Of two that match alike, the list's own row numbers are the less likely."""
+        cells = set(text(table.sheet.columns[name][:ROWS_TRIED])) - {""}
+        found = (directory.find_moved(cell) for cell in cells)
+        return sum(map(bool, found)), not roles.INDEX_NAME.search(name)
+
+    return max(table.sheet.columns, key=matched)

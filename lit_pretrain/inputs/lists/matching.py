@@ -2,14 +2,15 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
 from lit_pretrain.inputs.images import IMAGE_SUFFIXES, Images
 from lit_pretrain.inputs.images.tree import as_text
 from lit_pretrain.inputs.labels import plain
 from lit_pretrain.inputs.reader import Reader
-from lit_pretrain.inputs.tables.sheets import key_of, tidy
+from lit_pretrain.inputs.tables import Table
+from lit_pretrain.inputs.tables.sheets import key_of, text, tidy
 
 # A spreadsheet drops the zeros before a number.
 PADDING = re.compile(r"(?<![^/])0+(?=\d+$)")
@@ -18,19 +19,32 @@ PADDING = re.compile(r"(?<![^/])0+(?=\d+$)")
 class Directory:
     """Every example of some readers, by its row among them all.
 
+    Args:
+        column: The one that names a table's rows, if it isn't that of `predict`.
+
     Attributes:
         names: As `predict` would give them, or a table's row numbers if its IDs repeat.
         homes: The name of the path that holds each.
     """
 
-    def __init__(self, readers: Sequence[Reader]) -> None:
+    def __init__(self, readers: Sequence[Reader], column: str | None = None) -> None:
         self._readers = readers
-        self.names = [name for reader in readers for name in reader.keys()]  # noqa: SIM118
+        self._column = column
         self.homes = [as_text(reader.path.name) for reader in readers for _ in range(len(reader))]
+
+    @cached_property
+    def names(self) -> list[str]:
+        def of(reader: Reader) -> Iterable[str]:
+            if self._column is None or not isinstance(reader, Table):
+                return reader.keys()
+            own = reader.sheet.find(self._column)
+            return text(reader.sheet.columns[own]) if own else [""] * len(reader)
+
+        return [name for reader in self._readers for name in of(reader)]
 
     def find(self, name: str) -> list[int]:
         """By the whole name, or else by the end of a file's path, with or without its suffix."""
-        return self._exact.get(name) or self._ends.get(_loose(name), [])
+        return (self._exact.get(name) or self._ends.get(_loose(name), [])) if name else []
 
     def find_moved(self, name: str) -> list[int]:
         """By the longest end of a path that any file has."""

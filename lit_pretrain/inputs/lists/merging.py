@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,9 @@ from numpy.typing import NDArray
 
 from lit_pretrain.errors import DataError
 from lit_pretrain.inputs import labels
-from lit_pretrain.inputs.arrays import Arrays
-from lit_pretrain.inputs.lists.label_list import LabelList
-from lit_pretrain.inputs.lists.matching import Directory
+from lit_pretrain.inputs.lists import checks
+from lit_pretrain.inputs.lists.label_list import Entries, LabelList
 from lit_pretrain.inputs.reader import Options, Reader
-from lit_pretrain.inputs.tables import Table
 from lit_pretrain.wording import counted, listed
 
 MOST_NAMED = 5
@@ -34,114 +33,121 @@ class Listing:
 
     Attributes:
         index: The same with the lists' labels, and with `picked`.
+        entries: Each list, as it was understood.
     """
 
     def __init__(
         self, lists: Sequence[LabelList], readers: Sequence[Reader], index: pd.DataFrame
     ) -> None:
-        self._readers, self.index = readers, index.assign(picked="")
-        self._matches: list[tuple[LabelList, pd.Series]] = []
+        self._readers, self.index = readers, index.assign(picked=index.get("picked", ""))
+        self.entries = [own.entries(readers) for own in lists]
         self.notes: list[str] = []
-        self._directory = Directory(readers if lists else [])
-        for own in lists:
-            self._add(own)
+        self._rows_of = [self._add(own) for own in self.entries]
 
     @property
     def subjects(self) -> list[str]:
-        return [name for own, _ in self._matches if not own.adds for name in own.subjects]
+        return [name for own in self.entries if not own.adds for name in own.subjects]
 
     def groups(self, name: str) -> NDArray[Any] | None:
         """Each example's, if a list of the user's own has that column."""
         found = None
-        for own, rows in self._matches:
-            if not own.adds and (groups := own.table.groups(name)) is not None:
+        for own, rows in zip(self.entries, self._rows_of, strict=True):
+            if not own.adds and name != own.key and (groups := own.table.groups(name)) is not None:
                 found = np.full(len(self.index), "", object) if found is None else found
                 found[rows] = groups[rows.index]
         return found
 
-    def _add(self, own: LabelList) -> None:
-        entries = own.rows(self._directory)
-        entries["label"] = entries["label"].map(labels.plain)
-        if len(nameless := entries[(entries["name"] == "") & (entries["label"] != "")]):
-            raise DataError(
-                f"In {own.path}, row {nameless.index[0] + 1:,} below the header has a label, but "
-                f"nothing in column {own.key}."
-            )
-        entries = entries[entries["name"] != ""]
-        entries = entries.assign(row=self._rows(own, entries))
-        if len(missing := entries["name"][entries["row"] < 0]):
-            self._name_missing(own, list(missing), are_all=len(missing) == len(entries))
-        entries = entries[entries["row"] >= 0]
-        self._check_cells(own, entries)
-        given = self._one_label_each(own, entries[entries["label"] != ""])
-        earlier = self.index["label"][given["row"]].map(labels.plain).to_numpy()
-        if changed := int((~self._are_open()[given["row"]] & (earlier != given["label"])).sum()):
-            self.notes.append(f"{own.path.name} corrects {counted(changed, 'earlier label')}.")
-        for column in ("label", "value"):
-            self.index.loc[given["row"], column] = given[column].to_numpy()
-        picked = entries[entries["picked"] != ""]
-        self.index.loc[picked["row"], "picked"] = picked["picked"].to_numpy()
-        self._matches.append((own, entries["row"]))
-        self.notes += own.table.notes
-
-    def _are_open(self) -> NDArray[np.bool_]:
+    def are_open(self) -> NDArray[np.bool_]:
+        """Whether each example has no label so far."""
         index, options = self.index, self._readers[0].options
         words = labels.settle(index["label"], index["value"], options.missing_labels)[0]
         return np.asarray(words == "")
 
-    def _rows(self, own: LabelList, entries: pd.DataFrame) -> list[int]:
-        """−1 for an entry that names no example."""
-        directory, names = self._directory, entries["name"]
-        # Nothing but its file's name shows that an array's rows are still those of the list.
-        gone = set(entries["home"]) - {"", *directory.homes}
-        if gone and isinstance(self._readers[0], Arrays):
+    def _add(self, own: Entries) -> pd.Series:
+        """Returns the example's row for each of the list's that has one."""
+        path, entries = own.table.path, own.rows.assign(label=own.rows["label"].map(labels.plain))
+        if len(nameless := entries[(entries["name"] == "") & (entries["label"] != "")]):
             raise DataError(
-                f"{own.path} lists rows of {min(gone)}, which is neither --data nor --unlabeled. "
-                "If that file was only renamed, rename it in the column from too."
+                f"In {path}, row {nameless.index[0] + 1:,} below the header has a label, but "
+                f"nothing in column {own.key}."
             )
-        found = [directory.find(name) for name in names]
-        # Among paths that are right, one that is wrong means another file, as test/1.jpg does.
-        if own.adds or not any(found):
-            found = [rows or directory.find_moved(n) for rows, n in zip(found, names, strict=True)]
-        is_open = self._are_open()
-        for place, (name, home) in enumerate(zip(names, entries["home"], strict=True)):
-            rows = [row for row in found[place] if directory.homes[row] == home] or found[place]
-            rows = [row for row in rows if own.adds and is_open[row]] or rows
+        entries = entries.assign(row=self._matched(own))[entries["name"] != ""]
+        if len(missing := entries["name"][entries["row"] < 0]):
+            self._name_missing(own, list(missing), are_all=len(missing) == len(entries))
+        entries = entries[entries["row"] >= 0]
+        given = _one_label_each(path, entries[entries["label"] != ""])
+        earlier = self.index["label"][given["row"]].map(labels.plain).to_numpy()
+        if changed := int((~self.are_open()[given["row"]] & (earlier != given["label"])).sum()):
+            self.notes.append(f"{path.name} corrects {counted(changed, 'earlier label')}.")
+        for column in ("label", "value"):
+            self.index.loc[given["row"], column] = given[column].to_numpy()
+        picked = entries[entries["picked"] != ""]
+        self.index.loc[picked["row"], "picked"] = picked["picked"].to_numpy()
+        self.notes += own.table.notes
+        return entries["row"]
+
+    def _matched(self, own: Entries) -> list[int]:
+        """−1 for an entry that names no example."""
+        directory, names, path = own.directory, own.rows["name"], own.table.path
+        named = [directory.find(name) for name in names]
+        # Among paths that are right, a wrong one means another file, as test/1.jpg does. Only its
+        # check can show that a file has moved.
+        may_have_moved = (own.rows["check"] != "") | (not any(named))
+        moved = zip(named, names, may_have_moved, strict=True)
+        found = [rows or (directory.find_moved(n) if may else []) for rows, n, may in moved]
+        found = self._checked(own, found) if own.adds else found
+        for place, (name, home) in enumerate(zip(names, own.rows["home"], strict=True)):
+            rows = found[place] = [r for r in found[place] if directory.homes[r] == home] or found[
+                place
+            ]
+            if named[place] and not rows:
+                raise DataError(
+                    f"In {path}, input {name} is no longer the example that was suggested. If the "
+                    "data has been sorted or cut since, undo that, or copy the labels into it. If "
+                    "it has only been edited, keep just the columns input, label and picked."
+                )
             if len(rows) > 1:
                 both = " and ".join(f"{directory.homes[r]}/{directory.names[r]}" for r in rows[:2])
                 raise DataError(
-                    f"In {own.path}, {name} could mean {counted(len(rows), 'example')}, such as "
-                    f"{both}. Give more of its path, or skip the others with --exclude."
+                    f"In {path}, {name} could mean {counted(len(rows), 'example')}, such as "
+                    f"{both}. Give each a name of its own, such as more of a file's path."
                 )
-            found[place] = rows
         return [rows[0] if rows else -1 for rows in found]
 
-    def _name_missing(self, own: LabelList, names: list[str], are_all: bool) -> None:
+    def _checked(self, own: Entries, found: list[list[int]]) -> list[list[int]]:
+        pairs = np.array(
+            [(place, row) for place, rows in enumerate(found) for row in rows], np.intp
+        )
+        kept: list[list[int]] = [[] for _ in found]
+        start = 0
+        for reader in self._readers if len(pairs) else ():
+            inside = pairs[(pairs[:, 1] >= start) & (pairs[:, 1] < start + len(reader))]
+            if len(inside):
+                for place, row in inside[
+                    checks.agree(own, inside[:, 0], reader, inside[:, 1] - start)
+                ]:
+                    kept[place].append(int(row))
+            start += len(reader)
+        return kept
+
+    def _name_missing(self, own: Entries, names: list[str], are_all: bool) -> None:
         if are_all:
             raise DataError(
-                f"No row of {own.path} names an example. Its column {own.key} has {names[0]}, "
-                f"where the examples have names such as {self._directory.names[0]}."
+                f"No row of {own.table.path} names an example. Its column {own.key} has "
+                f"{names[0]}, where the examples have names such as {own.directory.names[0]}."
             )
         self.notes.append(
-            f"{own.path.name} has {counted(len(names), 'row')} whose example wasn't found, and "
-            f"which were skipped: {listed(names, MOST_NAMED)}."
+            f"{own.table.path.name} has {counted(len(names), 'row')} whose example wasn't found, "
+            f"and which were skipped: {listed(names, MOST_NAMED)}."
         )
 
-    def _check_cells(self, own: LabelList, entries: pd.DataFrame) -> None:
-        start = 0
-        for reader in self._readers if own.adds else ():
-            rows = entries["row"][entries["row"].between(start, start + len(reader) - 1)]
-            if isinstance(reader, Table) and len(rows):
-                own.refuse_other_rows(rows.index.to_numpy(), reader, rows.to_numpy() - start)
-            start += len(reader)
 
-    def _one_label_each(self, own: LabelList, given: pd.DataFrame) -> pd.DataFrame:
-        given = given.drop_duplicates(["row", "label"])
-        if len(twice := given[given["row"].duplicated(keep=False)]):
-            first, second = twice[twice["row"] == twice["row"].iloc[0]]["label"][:2]
-            raise DataError(
-                f"{own.path} lists {twice['name'].iloc[0]} twice, as {first} and as {second}. Keep "
-                "one of those rows. A model learns one label for each example, and no masks or "
-                "boxes."
-            )
-        return given
+def _one_label_each(path: Path, given: pd.DataFrame) -> pd.DataFrame:
+    given = given.drop_duplicates(["row", "label"])
+    if len(twice := given[given["row"].duplicated(keep=False)]):
+        first, second = twice[twice["row"] == twice["row"].iloc[0]]["label"][:2]
+        raise DataError(
+            f"{path} lists {twice['name'].iloc[0]} twice, as {first} and as {second}. Keep one of "
+            "those rows. A model learns one label for each example, and no masks or boxes."
+        )
+    return given

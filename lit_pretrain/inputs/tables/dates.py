@@ -1,41 +1,79 @@
-"""The order in time that a column of dates gives its rows."""
+"""Dates as people write them, as days since 1970 in UTC."""
 
 import re
 import warnings
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from pandas.tseries.api import guess_datetime_format
 
 from lit_pretrain.inputs.labels import NO_VALUE
 from lit_pretrain.inputs.reader import Times
 from lit_pretrain.inputs.tables.sheets import distinct, is_text
+from lit_pretrain.layers.input_format import DateOrder
 
 MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
 DATE_LIKE = re.compile(
-    rf"(?i)\d+([-/.]) ?\d\d?\1 ?\d\d|^\d{{4}}[-/]\d\d?$|\d:\d\d|{MONTH}\w*\W+\d|\d\W+{MONTH}"
+    rf"(?i)\d+([-/.]) ?\d\d?\1 ?\d\d|^\d{{4}}[-/]\d\d?$|\d:\d\d|{MONTH}\w*\W+\d|\d\W*{MONTH}"
 )
+DATE_NAME = re.compile(r"(?i)date|(^|[\s_.-])(day|dt)$")
+PACKED = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d")
+YEAR_LAST = re.compile(r"(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4}|\d\d)(?!\d)(.*)")
+TIME_ALONE = re.compile(r"\d\d?:\d\d")
 HEAD_ROWS = 8
 MOSTLY = 0.9
+# A year of two digits lies in the last century from this one on, as in POSIX.
+PIVOT = 69
+DAY, WEEK, YEAR = 1.0, 7.0, 365.2425
 
 
-def read_dates(cells: pa.ChunkedArray) -> Times | None:
-    """None unless they are dates. Day and month are taken so that the rows are in order."""
-    if pa.types.is_temporal(cells.type) and not pa.types.is_duration(cells.type):
-        whole = pa.int32() if cells.type.bit_width == 32 else pa.int64()
-        return np.asarray(cells.cast(whole).cast(pa.float64(), safe=False).to_numpy())
-    if not is_text(cells.type):
+@dataclass(frozen=True)
+class Dates:
+    """A column under each order of day and month that suits it.
+
+    Attributes:
+        by_order: With the key None if it doesn't matter, and with two if `example` could be either.
+        strays: How many filled cells are no date.
+    """
+
+    by_order: dict[DateOrder | None, Times]
+    example: str = ""
+    strays: int = 0
+
+    @property
+    def in_order(self) -> list[DateOrder | None]:
+        """The readings under which the rows are in order."""
+        return [order for order, days in self.by_order.items() if are_in_order(days)]
+
+
+def dates_in(cells: pa.ChunkedArray, name: str = "", is_known: bool = False) -> Dates | None:
+    """None unless they are dates. Eight digits are only taken for one under a name that says so."""
+    kind = cells.type
+    if pa.types.is_time(kind):
+        cells, kind = cells.cast(pa.string()), pa.string()
+    if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
+        return Dates({None: _days(pd.to_datetime(cells.to_pandas(), utc=True))})
+    may_be_packed = is_known or bool(DATE_NAME.search(name))
+    if not (is_text(kind) or is_known or (may_be_packed and pa.types.is_integer(kind))):
         return None
     first = (cells.drop_null() if cells.null_count else cells).slice(0, HEAD_ROWS).to_pylist()
-    head = [cell for cell in first if cell.strip() not in NO_VALUE]
-    if not head or not all(map(DATE_LIKE.search, head[:2])):
+    head = [word for cell in first if (word := str(cell).strip()) not in NO_VALUE][:2]
+    are_dates = (DATE_LIKE.search(w) or (may_be_packed and PACKED.fullmatch(w)) for w in head)
+    if not (is_known or (head and all(are_dates))):
         return None
     words, places = distinct(cells)
-    filled = np.array([word not in NO_VALUE for word in words])[places].sum()
-    readings = [_parsed(words, head[0].strip(), day_first)[places] for day_first in (False, True)]
-    best = max(readings, key=lambda times: (np.isfinite(times).sum(), are_in_order(times)))
-    return best if np.isfinite(best).sum() >= MOSTLY * filled else None
+    filled = int(np.array([word not in NO_VALUE for word in words])[places].sum())
+    orders, example = _orders(words)
+    by_order = {order: _parsed(words, order)[places] for order in orders}
+    read = int(np.isfinite(by_order[orders[0]]).sum())
+    return Dates(by_order, example, filled - read) if is_known or read >= MOSTLY * filled else None
+
+
+def read_dates(cells: pa.ChunkedArray, name: str = "") -> Times | None:
+    """To order rows by. An unclear day and month are taken so that the rows are in order."""
+    dates = dates_in(cells, name)
+    return None if dates is None else dates.by_order[[*dates.in_order, *dates.by_order][0]]
 
 
 def are_in_order(times: Times) -> bool:
@@ -44,8 +82,50 @@ def are_in_order(times: Times) -> bool:
     return bool((steps >= 0).all() or (steps <= 0).all())
 
 
-def _parsed(words: list[str], example: str, day_first: bool) -> Times:
-    with warnings.catch_warnings(action="ignore"):
-        pattern = guess_datetime_format(example, dayfirst=day_first) or "mixed"
-        dates = pd.to_datetime(words, format=pattern, dayfirst=day_first, errors="coerce", utc=True)
-    return np.where(dates.isna(), np.nan, dates.asi8)
+def cycles_of(days: Times) -> list[float]:
+    """The periods in which these dates vary, and of which they span enough."""
+    known = days[np.isfinite(days)]
+    is_shown = {
+        DAY: len(np.unique((known % 1).round(4))) > 1,
+        WEEK: np.ptp(known) >= 2 * WEEK,
+        YEAR: np.ptp(known) >= 0.9 * YEAR,
+    }
+    return [period for period, shown in is_shown.items() if shown]
+
+
+def _orders(words: list[str]) -> tuple[list[DateOrder | None], str]:
+    found = [match for word in words if (match := YEAR_LAST.fullmatch(word))]
+    if not (unequal := [match for match in found if int(match[1]) != int(match[3])]):
+        return [None], ""
+    day_first, month_first = (sum(int(match[n]) > 12 for match in unequal) for n in (1, 3))
+    if day_first or month_first:
+        return ["day-first" if day_first > month_first else "month-first"], ""
+    # Nobody who writes points between them puts the month first.
+    if all(match[2] == "." for match in unequal):
+        return ["day-first"], ""
+    return ["month-first", "day-first"], unequal[0][0]
+
+
+def _parsed(words: list[str], order: DateOrder | None) -> Times:
+    def year_first(word: str) -> str:
+        if not (match := YEAR_LAST.fullmatch(word)):
+            return f"1970-01-01 {word}" if TIME_ALONE.match(word) else word
+        day, month = match.group(1, 3) if order == "day-first" else match.group(3, 1)
+        century = "" if len(match[4]) == 4 else "19" if int(match[4]) >= PIVOT else "20"
+        return f"{century}{match[4]}-{month:0>2}-{day:0>2}{match[5]}" if int(month) <= 12 else ""
+
+    # A lone word or number, such as "today" or 7, would pass for a date.
+    spelled = pd.Series([w if DATE_LIKE.search(w) or PACKED.match(w) else "" for w in words])
+    spelled, days = spelled.map(year_first), np.full(len(words), np.nan)
+    for pattern in ("ISO8601", "mixed"):  # The first is many times as fast.
+        with warnings.catch_warnings(action="ignore"):
+            rest = pd.to_datetime(
+                spelled[np.isnan(days)], format=pattern, errors="coerce", utc=True
+            )
+        days[np.isnan(days)] = _days(rest)
+    return days
+
+
+def _days(moments: pd.Series) -> Times:
+    seconds = (moments - pd.Timestamp("1970-01-01", tz="UTC").as_unit("s")).dt.total_seconds()
+    return np.asarray(seconds.to_numpy(float, na_value=np.nan) / 86_400)

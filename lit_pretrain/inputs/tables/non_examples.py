@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from lit_pretrain.inputs.reader import Rows
+from lit_pretrain.inputs.tables.dates import dates_in
 from lit_pretrain.inputs.tables.numbers import Numbers
 from lit_pretrain.inputs.tables.roles import ID_NAME, INDEX_NAME
 from lit_pretrain.inputs.tables.sheets import Sheet, distinct, is_plain
@@ -42,7 +43,9 @@ def summary_rows(
     for name in dict.fromkeys([*islice(usable, MOST_COLUMNS_SEEN), *filter(None, [label])]):
         cells = sheet.columns[name]
         values = numbers.either(cells).values if is_plain(cells) else np.full(len(sheet), np.nan)
-        if name == label or np.isnan(values).any():
+        if name != label and (dates := dates_in(cells)):
+            has_name |= np.isnan(next(iter(dates.by_order.values())))  # A date names no summary.
+        elif name == label or np.isnan(values).any():
             places = distinct(cells)[1]
             is_own = (places == 0) | (np.bincount(places)[places] == 1)
             has_name |= is_own & np.isnan(values)

@@ -4,7 +4,6 @@ import copy
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -16,28 +15,29 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from lit_pretrain.errors import DataError
-from lit_pretrain.inputs import labels, ranges
+from lit_pretrain.inputs import labels, signals
 from lit_pretrain.inputs.images import IMAGE_SUFFIXES
 from lit_pretrain.inputs.list_columns import INPUT, PICKED, PICKS
-from lit_pretrain.inputs.reader import OFF, Options, Reader, Rows, Times, index_of
+from lit_pretrain.inputs.reader import OFF, Options, Reader, Rows, Times, evenly, index_of
 from lit_pretrain.inputs.tables import categories, roles, sheets
-from lit_pretrain.inputs.tables.dates import read_dates
+from lit_pretrain.inputs.tables.dates import dates_in, read_dates
 from lit_pretrain.inputs.tables.delimited import read_csv
 from lit_pretrain.inputs.tables.headers import Known, numbered
 from lit_pretrain.inputs.tables.non_examples import blank_rows, summary_rows
+from lit_pretrain.inputs.tables.novelty import check_categories, check_ranges
 from lit_pretrain.inputs.tables.numbers import Numbers
 from lit_pretrain.inputs.tables.sheets import Sheet, text
+from lit_pretrain.inputs.tables.signal_columns import with_signal
+from lit_pretrain.inputs.tables.workbook import read_workbook
 from lit_pretrain.layers.input_format import Column, InputFormat, Role
 from lit_pretrain.wording import counted, listed
 
 TIME_NAME = re.compile(r"(?i)(^|[\s_.-])(t|time|timestamp|datetime|date|day|week|month|year)$")
 VALUES_AT_ONCE = 2**22
-# Of so many rows, a column that is this many times narrower than in training has other units.
-FEWEST_FOR_A_RANGE, TIMES_NARROWER = 10, 200
 
 
 class Table(Reader):
-    """A CSV or Parquet file, or an Arrow table in memory. It is read whole."""
+    """A CSV, Parquet or Excel file, or an Arrow table in memory. It is read whole."""
 
     def __init__(self, path: Path, options: Options, content: pa.Table | None = None) -> None:
         super().__init__(path, options)
@@ -45,12 +45,14 @@ class Table(Reader):
         self.has_header = options.header or content is not None
         if not self.has_header and self.label.isdigit():
             self.label = numbered(int(self.label))
+        known = Known(self.label, options.columns, options.header, options.purpose == "list")
         if content is not None:
             whole = sheets.from_arrow(content, path)
         elif path.suffix.lower() in (".parquet", ".pq"):
             whole = sheets.read_parquet(path)
+        elif path.suffix.lower() == ".xlsx":
+            whole = read_workbook(path, known, options)
         else:
-            known = Known(self.label, options.columns, options.header, options.purpose == "list")
             whole = read_csv(path, known, options.encoding)
         self.note(*whole.notes)
         self._numbers = Numbers(whole, path, options.decimal)
@@ -92,7 +94,9 @@ class Table(Reader):
         ):
             if (cells := self.sheet.columns.get(name)) is None:
                 continue
-            if (times := read_dates(cells)) is not None:
+            if dated := next((c for c in own.inputs if c.name == name and c.role == "date"), None):
+                yield name, self._days(dated, name)
+            elif (times := read_dates(cells, name)) is not None:
                 yield name, times
             elif sheets.is_plain(cells) and (self.options.named_time or TIME_NAME.search(name)):
                 reading = self._numbers.either(cells)
@@ -110,6 +114,8 @@ class Table(Reader):
             [],
             replace(
                 options,
+                signal=False,
+                dates=options.dates or "day-first",
                 id=options.id and has(options.id),
                 group=has(options.named_group or "") or OFF,
                 ignore=list(filter(has, options.ignore)),
@@ -120,11 +126,10 @@ class Table(Reader):
         are_distinct = len(set(names) - {""}) == len(names)
         return names if are_distinct else list(map(str, self._places + 1))
 
-    def numbers_in(self, name: str) -> NDArray[np.float64]:
+    def numbers_of(self, cells: pa.ChunkedArray) -> NDArray[np.float64]:
         """With NaN for any cell that is none."""
-        cells = self.sheet.columns[name]
         is_plain = sheets.is_plain(cells)
-        return self._numbers.either(cells).values if is_plain else np.full(len(self), np.nan)
+        return self._numbers.either(cells).values if is_plain else np.full(len(cells), np.nan)
 
     def propose(self, labelled: Rows, unlabelled: Rows) -> InputFormat:
         fixed = self._fixed_roles()
@@ -153,9 +158,15 @@ class Table(Reader):
         columns.sort(key=place)
         if not (inputs := InputFormat((), "table", columns).inputs):
             raise DataError(self._why_nothing_to_learn(columns))
-        return InputFormat(
-            (len(inputs),), "table", columns, self._numbers.mark, header=self.has_header
+        mark, some = self._numbers.mark, _only(self.sheet, evenly(rows, signals.MOST_EXAMPLES))
+        found, note = with_signal(
+            InputFormat((len(inputs),), "table", columns, mark, header=self.has_header),
+            lambda name: self.numbers_of(some.columns[name]),
+            self.options.signal,
+            self.path,
         )
+        self.note(note)
+        return found
 
     def read(self, wanted: InputFormat) -> Iterator[Tensor]:
         if wanted.values != "table":
@@ -169,8 +180,8 @@ class Table(Reader):
                 f"Numbers in {self.path.name} could have either decimal mark, and were read with "
                 f'training\'s, "{wanted.decimal}". --decimal names the other.'
             )
-        self._check_ranges(wanted, values)
-        self._check_categories(wanted, values)
+        check_ranges(self, wanted, values)
+        check_categories(self, wanted, values, [self.sheet.columns[name] for name in names])
         for batch in torch.from_numpy(values).T.split(max(1, VALUES_AT_ONCE // len(names))):
             yield batch.contiguous()
 
@@ -233,6 +244,8 @@ class Table(Reader):
         cells = self.sheet.columns[name]
         if column.role == "category":
             return categories.encode(cells, column)
+        if column.role == "date":
+            return self._days(column, name)
         values, strays = self._numbers.read(name, cells, wanted.decimal)
         if strays.any() and len(rows := np.setdiff1d(np.flatnonzero(strays), self._summaries)):
             raise DataError(
@@ -242,42 +255,21 @@ class Table(Reader):
             )
         return values
 
-    def _check_ranges(self, wanted: InputFormat, values: NDArray[np.float32]) -> None:
-        """A column is named if most of its rows are unlike training's, or any is far outside."""
-        spans = [(c, c.span, own) for c, own in zip(wanted.inputs, values, strict=True) if c.span]
-        named, general = [], 0
-        for column, span, own in spans:
-            known = own[~np.isnan(own)]
-            is_flat = len(known) >= FEWEST_FOR_A_RANGE
-            is_flat = is_flat and 0 < np.ptp(known) < (span.high - span.low) / TIMES_NARROWER
-            unlike = len(known) if is_flat else int(ranges.are_outside(known, known, span).sum())
-            general += 2 * unlike > len(known)
-            if unlike and (2 * unlike > len(known) or self.options.purpose == "answers"):
-                named.append(
-                    f"{column.name} spans {known.min():.5g} to {known.max():.5g}, against "
-                    f"{span.low:.5g} to {span.high:.5g} in training ({counted(unlike, 'row')})"
-                )
-        if named:
-            more = f"; and {len(named) - 3:,} more columns" * (len(named) > 3)
-            shown = "; ".join(islice(named, 3))
-            complaint = f"{self.path} has a range unlike training's: {shown}{more}."
-            ranges.complain(self, complaint, is_general=2 * general > len(spans) > 1)
-
-    def _check_categories(self, wanted: InputFormat, codes: NDArray[np.float32]) -> None:
-        """A column is named if most of its filled cells are categories that the model lacks."""
-        named = []
-        for column, own in zip(wanted.inputs, codes, strict=True):
-            if column.role == "category" and (own < 0).any():
-                found = categories.tally(self.sheet.columns[self.column(column.name)], "keep")
-                unknown = found.codes[(own < 0) & (found.codes >= 0)]
-                if 2 * len(unknown) > sum(found.counts.values()):
-                    example, known = list(found.counts)[unknown[0]], listed(column.categories, 3)
-                    named.append(f"{column.name} has {example}, where training had {known}")
-        if named:
+    def _days(self, column: Column, name: str) -> Times:
+        dates = dates_in(self.sheet.columns[name], name, is_known=True)
+        assert dates is not None
+        if dates.strays:
+            cells = counted(dates.strays, "cell")
             self.note(
-                f"Most of the categories in {self.path.name} are unknown to the model, and tell it "
-                f"nothing: {'; '.join(named[:3])}."
+                f"In {self.path.name}, {name} has {cells} that are no date, and count as gaps."
             )
+        order = roles.settled_order(dates, self.options.dates or column.order, name, self.path)
+        if len(dates.by_order) > 1 and not self.options.dates and self.options.purpose != "data":
+            self.note(
+                f"In {self.path.name}, {dates.example} in {name} was read {order}, as in training. "
+                "--dates names the other order."
+            )
+        return dates.by_order[order]
 
 
 def _only(sheet: Sheet, rows: Rows) -> Sheet:
@@ -299,7 +291,7 @@ def _timed(own: InputFormat) -> list[str]:
     return [
         column.name
         for column in own.columns
-        if column.role in ("time", "ignored")
+        if column.role in ("date", "time", "ignored")
         or (column.role in ("number", "ID") and TIME_NAME.search(column.name))
     ]
 

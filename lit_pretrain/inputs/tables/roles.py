@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
@@ -13,10 +14,10 @@ from lit_pretrain.errors import DataError
 from lit_pretrain.inputs.ranges import is_blurred
 from lit_pretrain.inputs.reader import Options
 from lit_pretrain.inputs.tables.categories import Tally, tally
-from lit_pretrain.inputs.tables.dates import read_dates
+from lit_pretrain.inputs.tables.dates import Dates, cycles_of, dates_in
 from lit_pretrain.inputs.tables.numbers import Numbers, Reading
 from lit_pretrain.inputs.tables.sheets import Sheet, is_plain, is_text
-from lit_pretrain.layers.input_format import Column, InputFormat, Role, Span
+from lit_pretrain.layers.input_format import Column, DateOrder, InputFormat, Role, Span
 from lit_pretrain.wording import listed
 
 ID_NAME = re.compile(r"(?i:(^|[\s_.-])(id|uuid|guid|serial)$|^(id|serial)[\s_])|[a-z](Id|ID)$")
@@ -41,6 +42,7 @@ NOTES = {
     "marks": "Marks were taken for a missing category in {}.",
     "rare": "The rarest categories count as unknown in {}.",
     "text": "Text was read as numbers in {}.",
+    "order": "Day and month were taken so that the rows are in order, in {}. --dates decides.",
     "offset": "Only about 7 digits are kept, which blurs {}. Subtract a constant to keep more.",
 }
 
@@ -83,9 +85,9 @@ class Judge:
             return self._category(name, self._tally(name, cells), MOST_DECLARED_CATEGORIES)
         if not is_plain(cells):
             return Column(name, "text")
-        times = None if is_declared else read_dates(cells)
-        if times is not None and len(np.unique(times)) >= FEWEST_DATES:
-            return Column(name, "time")
+        dates = None if is_declared else dates_in(cells, name)
+        if dates and pd.Series(next(iter(dates.by_order.values()))).nunique() >= FEWEST_DATES:
+            return self._date(name, dates)
         if name in self._sheet.index or _has_id_name(name, cells):
             column = self.as_given(name, cells, "ID")
             if column.repeats and is_declared and name not in self._sheet.index:
@@ -94,6 +96,15 @@ class Judge:
         if is_declared:
             return self._category(name, self._tally(name, cells), MOST_DECLARED_CATEGORIES)
         return self._by_values(name, cells)
+
+    def _date(self, name: str, dates: Dates) -> Column:
+        order = self._options.dates
+        if order is None and len(dates.by_order) > 1 and len(dates.in_order) == 1:
+            [order] = dates.in_order
+            self._noted["order"].append(f"{name} ({dates.example} is {order})")
+        days = dates.by_order[order := settled_order(dates, order, name, self._path)]
+        has_gaps = bool(np.isnan(days).any())
+        return Column(name, "date", has_gaps=has_gaps, cycles=cycles_of(days), order=order)
 
     def _by_values(self, name: str, cells: pa.ChunkedArray) -> Column:
         reading = self._numbers.read(name, cells)
@@ -191,6 +202,18 @@ class Judge:
             f'new patients do, add --group "{name}". If they will have these, add --data.roles '
             f'"{{{name}: {role}}}".'
         )
+
+
+def settled_order(dates: Dates, known: DateOrder | None, name: str, path: Path) -> DateOrder | None:
+    """The cells' own order of day and month, or else the one that is known."""
+    if len(dates.by_order) == 1:
+        return next(iter(dates.by_order))
+    if known is None:
+        raise DataError(
+            f"In {path}, column {name} has dates such as {dates.example}, whose day and month "
+            "could be either way round. Add --dates day-first or --dates month-first."
+        )
+    return known
 
 
 def left_out(wanted: InputFormat, named_id: str | None = None) -> str | None:

@@ -1,3 +1,4 @@
+import math
 from collections.abc import Iterable
 
 import torch
@@ -9,17 +10,22 @@ from lit_pretrain.layers.preprocessing.steps import Preprocessing
 
 # One mistyped value must not outweigh its row's other columns.
 MOST_DEVIATIONS = 8.0
+FAR = torch.finfo(torch.float32).max
 
 
 class TableEncoding(Preprocessing):
     """Standardises a table's numbers, marks those that are missing, and one-hot encodes categories.
 
     A missing number becomes its column's mean. A category that fitting never saw becomes zeros.
-    A network that trains on a table gets this step by itself.
+    A date is a number too, which stays within the dates that fitting saw, and also gives a sine and
+    a cosine for each of its cycles. A network that trains on a table gets this step by itself.
 
     Args:
         categories: How many each column has. A number has 0.
         gaps: Whether each column gets a mark for missing numbers.
+        cycles: For each date, its column's place followed by its periods in days.
+        channels: If the columns are a signal, the number of its channels. A channel's steps then
+            share their mean and deviation, and none is cut off.
     """
 
     numbers: Tensor
@@ -29,18 +35,36 @@ class TableEncoding(Preprocessing):
     seen: Tensor
     mean: Tensor
     deviation: Tensor
+    earliest: Tensor
+    latest: Tensor
 
-    def __init__(self, categories: list[int], gaps: list[bool]) -> None:
+    def __init__(
+        self,
+        categories: list[int],
+        gaps: list[bool],
+        cycles: list[list[float]] | None = None,
+        channels: int | None = None,
+    ) -> None:
         super().__init__()
-        self.categories, self.gaps = categories, gaps
+        self.categories, self.gaps, self.channels = categories, gaps, channels
+        self.dates = [int(place) for place, *_ in cycles or ()]
+        self.cycles = [
+            (int(place), period) for place, *periods in cycles or () for period in periods
+        ]
 
     @classmethod
     def of(cls, table: InputFormat) -> "TableEncoding":
-        return cls([len(c.categories) for c in table.inputs], [c.has_gaps for c in table.inputs])
+        columns = table.inputs
+        return cls(
+            [len(column.categories) for column in columns],
+            [column.has_gaps for column in columns],
+            [[place, *own.cycles] for place, own in enumerate(columns) if own.role == "date"],
+            table.signal.channels if table.signal else None,
+        )
 
     @property
     def output_shape(self) -> Shape:
-        return (len(self.numbers) + len(self.marked) + len(self.seen),)
+        return (len(self.numbers) + len(self.marked) + len(self.seen) + 2 * len(self.cycles),)
 
     def build(self, shape: Shape) -> None:
         super().build(shape)
@@ -52,17 +76,31 @@ class TableEncoding(Preprocessing):
         self.register_buffer("seen", torch.ones_like(self.slot_code))
         self.register_buffer("mean", torch.zeros(len(self.numbers)))
         self.register_buffer("deviation", torch.ones(len(self.numbers)))
+        if self.dates:
+            self.register_buffer("earliest", torch.full(shape, -FAR))
+            self.register_buffer("latest", torch.full(shape, FAR))
 
     def fit(self, batches: Iterable[Tensor]) -> None:
         count, mean, squares = torch.zeros(3, len(self.numbers), dtype=torch.float64)
         self.seen.zero_()
+        ends: list[Tensor] = []
         for batch in batches:
+            ends += (
+                [batch.nan_to_num(FAR).amin(0), batch.nan_to_num(-FAR).amax(0)]
+                if self.dates
+                else []
+            )
             self.seen.copy_(self.seen.maximum(self._one_hot(batch).amax(0)))
             # Welford's update, a batch at a time, and over the values that are there.
             values = batch[:, self.numbers].cpu().double()
             count, before = count + values.isfinite().sum(0), values - mean
             mean = mean + before.nansum(0) / count.clamp(min=1)
             squares = squares + (before * (values - mean)).nansum(0)
+        if self.channels:
+            count, mean, squares = _by_channel(self.channels, count, mean, squares)
+        if self.dates:
+            self.earliest[self.dates] = torch.stack(ends[::2]).amin(0)[self.dates]
+            self.latest[self.dates] = torch.stack(ends[1::2]).amax(0)[self.dates]
         deviation = (squares / count.clamp(min=1)).sqrt()
         self.mean.copy_(mean)
         self.deviation.copy_(deviation.where(deviation > 0, 1.0))
@@ -70,18 +108,33 @@ class TableEncoding(Preprocessing):
     def forward(self, inputs: Tensor) -> Tensor:
         parts = []
         if self.numbers.numel():
-            scaled = (inputs.index_select(1, self.numbers) - self.mean) / self.deviation
+            known = inputs.clamp(self.earliest, self.latest) if self.dates else inputs
+            scaled = (known.index_select(1, self.numbers) - self.mean) / self.deviation
+            scaled = scaled.masked_fill(inputs.index_select(1, self.numbers).isnan(), 0)
             parts.append(
-                scaled.masked_fill(scaled.isnan(), 0).clamp(-MOST_DEVIATIONS, MOST_DEVIATIONS)
+                scaled if self.channels else scaled.clamp(-MOST_DEVIATIONS, MOST_DEVIATIONS)
             )
         if self.marked.numel():
             parts.append(inputs.index_select(1, self.marked).isnan().to(inputs.dtype))
         if self.seen.numel():
             parts.append(self._one_hot(inputs) * self.seen)
+        for place, period in self.cycles:
+            turns = inputs[:, place : place + 1] / period
+            angles = 2 * math.pi * (turns - turns.floor())
+            parts += [own.masked_fill(turns.isnan(), 0) for own in (angles.sin(), angles.cos())]
         return torch.cat(parts, 1)
 
     def _one_hot(self, inputs: Tensor) -> Tensor:
         return (inputs.index_select(1, self.slot_column) == self.slot_code).to(inputs.dtype)
+
+
+def _by_channel(channels: int, *by_step: Tensor) -> tuple[Tensor, ...]:
+    """Each step's count, mean and sum of squares, as those of its whole channel."""
+    counts, means, squares = (own.view(channels, -1) for own in by_step)
+    count = counts.sum(1, keepdim=True)
+    mean = (counts * means).sum(1, keepdim=True) / count.clamp(min=1)
+    square = (squares + counts * (means - mean).square()).sum(1, keepdim=True)
+    return tuple(own.expand_as(counts).flatten() for own in (count, mean, square))
 
 
 def _codes(counts: Tensor) -> Tensor:

@@ -3,8 +3,12 @@
 from collections import Counter
 from collections.abc import Iterator
 
+import torch
+
 from lit_pretrain.datamodules import Files
 from lit_pretrain.study.analysis import estimate
+from lit_pretrain.study.analysis.answers import tested
+from lit_pretrain.study.analysis.calibration import COVERAGE, calibration_of
 from lit_pretrain.study.analysis.findings import Findings
 from lit_pretrain.study.analysis.statistics import CONFIDENCE
 from lit_pretrain.wording import counted, listed
@@ -25,7 +29,14 @@ def answer(findings: Findings) -> str | None:
         f"expect {expected.error:.1%} {NAMES[data.metric]} ({CONFIDENCE:.0%} interval: "
         f"{expected.low:.1%} to {expected.high:.1%})."
     )
-    return " ".join([opening, *_fewer_labels(findings), *_guessing(findings, expected)])
+    return " ".join(
+        [
+            opening,
+            *_in_its_own_units(findings),
+            *_fewer_labels(findings),
+            *_guessing(findings, expected),
+        ]
+    )
 
 
 def caveats(findings: Findings) -> list[str]:
@@ -37,6 +48,13 @@ def choices(findings: Findings) -> str | None:
     """What the best model settled for itself."""
     best = findings.refit or findings.best_result()
     return f"best/ uses {'; '.join(best.choices)}." if best and best.choices else None
+
+
+def _in_its_own_units(findings: Findings) -> Iterator[str]:
+    if margins := sorted(
+        {f"{margin:.3g}" for _, margin in calibration_of(findings).margins}, key=float
+    ):
+        yield f"{COVERAGE:.0%} of its answers should be off by less than {' to '.join(margins)}."
 
 
 def _fewer_labels(findings: Findings) -> Iterator[str]:
@@ -63,20 +81,27 @@ def _guessing(findings: Findings, expected: estimate.Estimate) -> Iterator[str]:
 
 
 def _picked(findings: Findings) -> Iterator[str]:
-    if findings.standing is None or (are_typical := estimate.typical_tests(findings)).all():
+    if findings.design.transitions or findings.standing is None:
         return
-    count, picked = int(are_typical.sum()), int((~are_typical).sum())
-    if not count:
+    answers, are_fair = tested(findings), estimate.fair_tests(findings)
+    count, picked = int(answers.are_typical.sum()), int((~answers.are_typical).sum())
+    if not picked:
+        return
+    if are_fair.all():
         yield (
-            "That error may be far off, since suggest picked every label that was tested. Label "
-            "some that are drawn at random: suggest --random 1."
+            f"That error may be far off, since suggest picked {picked:,} of the {len(answers):,} "
+            "labels, and those are no fair sample. For a true one, label more at random: suggest "
+            "--random 1."
         )
         return
     yield (
-        f"That error was measured on the {counted(count, 'label')} that suggest didn't pick, or "
-        f"drew at random. The {picked:,} that it picked are no fair sample. They are trained on, "
-        "and count in the comparisons below, whose errors may therefore be higher or lower."
+        f"That error was measured on only {counted(count, 'label')}. The other {picked:,} were "
+        "picked by suggest, and are no fair sample. They are trained on, and count in the "
+        "comparisons below, whose errors may therefore be higher or lower."
     )
+    if len(lacking := answers.labels[~answers.are_typical & torch.tensor(are_fair)].unique()):
+        names = listed([findings.design.data.classes[label] for label in lacking])
+        yield f"Those {count:,} have no example of {names}, so the picked ones stand in there."
 
 
 def _untestable(findings: Findings) -> Iterator[str]:
@@ -88,7 +113,8 @@ def _untestable(findings: Findings) -> Iterator[str]:
         tested.update(findings.data_of(result).split("test").labels.tolist())
     if names := [name for label, name in enumerate(data.classes) if not tested[label]]:
         why = (
-            "a test takes a second labelled example, which shares no group with the first"
+            "a test takes a second labelled example"
+            + ", which shares no group with the first" * data.has_groups
             if data.cross_validates
             else "the test data has no such example"
         )

@@ -42,12 +42,16 @@ class Answers:
     def __len__(self) -> int:
         return len(self.scores)
 
-    def __getitem__(self, places: Tensor) -> "Answers":
-        return Answers(*(part[places] for part in vars(self).values()))
+    def __getitem__(self, at: Tensor) -> "Answers":
+        return Answers(self.examples[at], self.scores[at], self.units[at], self.are_typical[at])
 
     def __add__(self, other: "Answers") -> "Answers":
-        tensors = zip(list(vars(self).values())[1:], list(vars(other).values())[1:], strict=True)
-        return Answers(self.examples + other.examples, *map(torch.cat, tensors))
+        return Answers(
+            self.examples + other.examples,
+            torch.cat([self.scores, other.scores]),
+            torch.cat([self.units, other.units]),
+            torch.cat([self.are_typical, other.are_typical]),
+        )
 
     @property
     def labels(self) -> Tensor:

@@ -41,7 +41,8 @@ class Calibration:
         return torch.tensor(np.interp(values.numpy(), ends, widths))
 
     def install(self, network: Network) -> None:
-        vars(network).update(vars(self))
+        network.sharpness, network.margins = self.sharpness, self.margins
+        network.class_offsets = self.class_offsets
 
 
 def calibration_of(findings: Findings) -> Calibration:

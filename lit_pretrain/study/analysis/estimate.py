@@ -10,10 +10,12 @@ from numpy.typing import NDArray
 from scipy import stats
 
 from lit_pretrain import metrics
+from lit_pretrain.study.analysis.answers import tested
 from lit_pretrain.study.analysis.findings import Findings
 from lit_pretrain.study.analysis.statistics import CONFIDENCE, Values, shared_training
 
 QUANTILE = (1 + CONFIDENCE) / 2
+FEWEST_TESTS, FEWEST_FOR_A_QUANTITY = 3, 10
 
 
 @dataclass(frozen=True)
@@ -29,9 +31,9 @@ def of_best(findings: Findings) -> Estimate | None:
     results, metric = standing.finished, findings.design.data.metric
     labels = torch.cat([findings.data_of(result).split("test").labels for result in results])
     losses, units = (np.concatenate([getattr(r, n) for r in results]) for n in ("losses", "units"))
-    if (are_typical := typical_tests(findings)).any() and not are_typical.all():
-        losses = (losses / _scales(metric, labels))[are_typical]
-        labels, units = labels[torch.tensor(are_typical)], units[are_typical]
+    if not (are_fair := fair_tests(findings)).all():
+        losses = (losses / _scales(metric, labels))[are_fair]
+        labels, units = labels[torch.tensor(are_fair)], units[are_fair]
         losses *= _scales(metric, labels)
     found = estimate(metric, losses, labels, units, shared_training(len(results)))
     if not (findings.cross_validated and findings.against_baseline and found.error):
@@ -46,11 +48,19 @@ def of_best(findings: Findings) -> Estimate | None:
     return estimate(metric, losses, labels, units, shared_training(len(results)))
 
 
-def typical_tests(findings: Findings) -> NDArray[np.bool_]:
-    """Whether each test that stands for `best/` is of a random sample. Others would bias it."""
-    assert findings.standing
-    data = map(findings.data_of, findings.standing.finished)
-    return torch.cat([own.are_typical(own.split("test")) for own in data]).numpy()
+def fair_tests(findings: Findings) -> NDArray[np.bool_]:
+    """Which of the tests that stand for `best/` its error is taken from.
+
+    They are the typical ones, unless those are too few to say anything. A balanced error also needs
+    the picked ones of any class that has no other.
+    """
+    answers, metric = tested(findings), findings.design.data.metric
+    are_fair, labels = answers.are_typical, answers.labels
+    if are_fair.sum() < (FEWEST_FOR_A_QUANTITY if metric == "squared_error" else FEWEST_TESTS):
+        return np.ones(len(labels), bool)
+    if metric == "balanced_error":
+        are_fair = are_fair | ~torch.isin(labels, labels[are_fair])
+    return are_fair.numpy()
 
 
 def _scales(metric: metrics.Metric, labels: torch.Tensor) -> Values:

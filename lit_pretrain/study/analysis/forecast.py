@@ -43,10 +43,15 @@ class Forecast:
 
     def in_words(self) -> str:
         doubled, (least, most) = self.doubled, self.falls
+        if not self.now.error:
+            return (
+                f"No test went wrong. Twice the labels, {2 * self.labels:,}, should remove "
+                f"{least:.0%} to {most:.0%} of any error that is left, and narrow its interval."
+            )
         return (
             f"With twice the labels, {2 * self.labels:,}, expect about {doubled.error:.1%} "
-            f"({CONFIDENCE:.0%} interval: {doubled.low:.1%} to {doubled.high:.1%}). That removes "
-            f"{least:.0%} to {most:.0%} of the error, whatever it now is."
+            f"({CONFIDENCE:.0%} interval: {doubled.low:.1%} to {doubled.high:.1%}). They should "
+            f"remove {least:.0%} to {most:.0%} of today's error."
         )
 
 

@@ -1,21 +1,15 @@
-"""Which labels are probably wrong, and `predictions.csv`."""
+"""Which labels are probably wrong."""
 
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 import torch
 from torch import Tensor
 
-from lit_pretrain import metrics
-from lit_pretrain.datamodules import Files
-from lit_pretrain.inputs.images.tree import as_text
-from lit_pretrain.inputs.list_columns import FROM, INPUT, LABEL, PICKED
 from lit_pretrain.study.analysis.answers import Answers, held_out, tested
 from lit_pretrain.study.analysis.calibration import Calibration, of_the_folds
 from lit_pretrain.study.analysis.findings import Findings
 
-PREDICTIONS = "predictions.csv"
 # The shares of wrong labels, and the factors on the calibrated logits, that are tried.
 WRONG_SHARES = (0.005, 0.01, 0.02, 0.03, 0.05, 0.07, 0.1, 0.14, 0.2, 0.3)
 FACTORS = tuple(1.15**step for step in range(12))
@@ -80,44 +74,3 @@ def odds_of_being_wrong(logits: Tensor, labels: Tensor) -> Tensor:
     row, column = divmod(int((fits - shares / USUAL_WRONG_SHARE).argmax()), len(shares))
     right, wrong = chances(FACTORS[row], shares[column])
     return (wrong / right)[:, 0] * (logits.argmax(1) != labels)
-
-
-def table(findings: Findings) -> pd.DataFrame:
-    """A row for each labelled example. One that no fold held out has no answer."""
-    data, found = findings.design.data, review(findings)
-    answers, is_quantity = found.answers, data.dataset.regression
-    examples = data.survey.labelled if isinstance(data, Files) else answers.examples
-
-    def in_words(values: Tensor) -> np.ndarray:
-        return values.numpy() if is_quantity else np.array(data.classes, object)[values.numpy()]
-
-    rows = examples.rows.tolist()
-    known = {INPUT: [data.name_of(r) or str(r) for r in rows], LABEL: in_words(examples.labels)}
-    answered = {
-        "prediction": in_words(metrics.guesses(answers.scores, is_quantity)),
-        "probability": np.nan if is_quantity else found.calibration.confidence(answers.scores),
-    }
-    frame = pd.DataFrame(known, rows).join(pd.DataFrame(answered, answers.examples.rows.numpy()))
-    frame["suspect"] = frame.index.isin(answers.examples.rows[found.suspects].numpy())
-    if isinstance(data, Files):
-        index = data.survey.index.loc[rows]
-        if (index["picked"] != "").any():
-            frame[PICKED] = index["picked"]
-        if index["purpose"].nunique() > 1:
-            frame[FROM] = index["purpose"].map({k: as_text(p.name) for k, p in data.paths.items()})
-    return frame.reset_index(drop=True)
-
-
-def in_words(findings: Findings) -> str | None:
-    """For a user's own labels."""
-    if not (findings.data_summary and findings.refit):
-        return None
-    found = review(findings)
-    if not (count := len(found.suspects)):
-        return None
-    return (
-        f"{count:,} of the {len(found.answers):,} labels that were tested "
-        f"{'looks' if count == 1 else 'look'} wrong. Check the rows of {PREDICTIONS} that are "
-        "marked suspect. Change only those that really are wrong, or the next study's error will "
-        "be too low."
-    )

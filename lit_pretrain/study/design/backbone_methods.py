@@ -43,6 +43,8 @@ class BackboneMethods:
         self.probed, self.tuned = (preferences.backbone or name for name in (PROBED, TUNED))
         self.tuning = THOROUGH_TUNING if preferences.effort == "thorough" else USUAL_TUNING
         self.are_photos = data.input_format.are_photos
+        # An ample pool is the same in every fold, and so then are the bands' features.
+        self.statistics = "train" if self.are_photos else "unlabelled"
         self.view = strong_view(data, preferences)
 
     def methods(self) -> dict[str, Config]:
@@ -81,7 +83,7 @@ class BackboneMethods:
 
     def recipes(self) -> dict[str, Config]:
         probe = {name: getattr(self.preferences, name) for name in ("flips", "turns", "crop")}
-        probe["statistics"], most = "train", MOST_PROPAGATED[self.preferences.effort]
+        probe["statistics"], most = self.statistics, MOST_PROPAGATED[self.preferences.effort]
         return {
             "ridge": {"model": config_of("RidgeProbe", **probe), "steps": 1},
             "backbone-propagation": {
@@ -104,7 +106,7 @@ class BackboneMethods:
             optimizer=config_of("AdamW", lr=self._rate, weight_decay=0.05),
             schedule="one_cycle",
             label_smoothing=0.1,
-            statistics="train",
+            statistics=self.statistics,
             augmentation=DISTORTIONS if self.data.input_format.may_be_turned else None,
             **settings,
         )
@@ -126,7 +128,7 @@ class BackboneMethods:
             depths=depths,
             normalise=self.are_photos,
         )
-        steps = [] if self.are_photos else [config_of("Standardisation", per_channel=True)]
+        steps = [] if self.are_photos else [own_networks.by_channel(self.data)]
         # Fine-tuning distorts every batch, so it is given no more pixels than a crop has use for.
         if depths == 1 and (excess := min(self.data.dims[1:]) * CENTRE / size) > 1:
             enough = [round(side / excess) for side in self.data.dims[1:]]

@@ -12,6 +12,7 @@ from lit_pretrain.transforms import views
 FEWEST_UPDATES, FEWEST_EPOCHS = 400, 15
 DISTORTIONS = {"rotation": 10, "scale": 0.1, "shift": 0.06}
 JITTER = config_of("Jitter", deviation=views.JITTER.deviation)
+WARPING, STRONG_WARPING = config_of("Warping"), config_of("Warping", shift=0.25, gain=0.3)
 UNLABELLED_BATCH = {"convolutional": 48, "dense": 128}
 # A step of self-training costs about three plain ones or, in a dense network, two.
 SELF_TRAINING_COST = 3
@@ -90,6 +91,8 @@ class OwnMethods:
             weak = _with_symmetries(DISTORTIONS, self.preferences)
             changes = weak if self.data.input_format.may_be_turned else None
             settings |= {"batch_norm": True, "augmentation": changes}
+        elif self.data.input_format.signal:
+            settings |= {"batch_norm": True, "augmentation": [WARPING]}
         else:
             settings |= {"dropout": 0.1, "augmentation": [JITTER]}
         optimizer = config_of("AdamW", lr=0.003, weight_decay=0.1)
@@ -102,6 +105,8 @@ class OwnMethods:
 
 
 def strong_view(data: Files, preferences: Preferences) -> Transforms:
+    if data.input_format.signal:
+        return [STRONG_WARPING, JITTER]
     if not (are_images(data) and data.input_format.may_be_turned):
         return [JITTER]
     return _with_symmetries(asdict(views.strong_view(data.input_format)), preferences)

@@ -11,6 +11,10 @@ PRETRAINING_UPDATES = {"dense": 600, "convolutional": 200}
 LARGEST_MAPS = 32
 SMALLEST_IMAGE = 8
 FILTERS = (32, 64, 96, 96)
+# The same two for a signal.
+LONGEST_MAPS, SIGNAL_FILTERS = 256, (16, 32, 48, 48)
+# Its filters have few weights, so an RBM's usual 0.01 would let nothing reach the top.
+SIGNAL_INIT = 0.05
 # Images above this size are pretrained on patches.
 LARGEST_WHOLE = 64
 # Of the noise that score matching adds to standardised input.
@@ -22,6 +26,8 @@ HEBBIAN_MAPS = 16
 
 
 def network(data: Files) -> tuple[str, Config]:
+    if data.input_format.signal:
+        return "convolutional", _along_a_signal(data)
     return ("convolutional", _convolutional(data)) if are_images(data) else ("dense", _dense(data))
 
 
@@ -45,7 +51,7 @@ def competitive(data: Files) -> Config:
     if not are_images(data):
         flat = {"preprocessing": _dense(data)["preprocessing"], "batch_size": HEBBIAN_BATCH}
         return flat | {"layers": {"h1": plan(0.02, 0.65, filters=512)}}
-    size, steps = list(data.dims[1:]), [config_of("Standardisation", per_channel=True)]
+    size, steps = list(data.dims[1:]), [by_channel(data)]
     if (excess := min(size) / LARGEST_WHOLE) > 1:
         size = [round(side / excess) for side in size]
         steps.insert(0, config_of("Resize", size=size))
@@ -61,7 +67,14 @@ def competitive(data: Files) -> Config:
 
 
 def are_images(data: Files) -> bool:
-    return len(data.dims) == 3 and min(data.dims[1:]) >= SMALLEST_IMAGE
+    is_large = len(data.dims) == 3 and min(data.dims[1:]) >= SMALLEST_IMAGE
+    return is_large and data.input_format.signal is None
+
+
+def by_channel(data: Files) -> Config:
+    """Unlike a photo's colours, bands and sensors may differ in scale by any factor."""
+    floor = {} if data.input_format.are_photos else {"floor": 0.0}
+    return config_of("Standardisation", per_channel=True, **floor)
 
 
 def _dense(data: Files) -> Config:
@@ -83,7 +96,7 @@ def _dense(data: Files) -> Config:
 
 
 def _convolutional(data: Files) -> Config:
-    size, preprocessing = list(data.dims[1:]), [config_of("Standardisation", per_channel=True)]
+    size, preprocessing = list(data.dims[1:]), [by_channel(data)]
     # The images may have been kept in more detail for a backbone.
     is_detailed = data.input_format.are_pixels and data.options.image_size is None
     if (
@@ -101,21 +114,39 @@ def _convolutional(data: Files) -> Config:
         # In a photo, what matters may lie anywhere, so the top keeps only each map's maximum.
         is_top = depth + 1 == len(FILTERS)
         pool = maps if is_top and is_large else [2 if side >= 6 else 1 for side in maps]
-        visible = "NoisyReLU" if depth else _gaussian(NOISE)
-        layer = config_of(
-            "Convolutional", filters=filters, kernel=kernel, stride=step, padding="same",
-            pool=pool, hidden="NoisyReLU", visible=visible,
-        )  # fmt: skip
-        rule = (
-            "ContrastiveDivergence" if depth else config_of("DenoisingScoreMatching", noise=NOISE)
-        )
-        layers[f"conv{depth + 1}"] = plan = _plan(
-            layer, rule, 5e-4 if depth else 1e-3, PRETRAINING_UPDATES["convolutional"]
-        )
+        plan = _convolution(depth, filters=filters, kernel=kernel, stride=step, pool=pool)
+        layers[f"conv{depth + 1}"] = plan
         if is_large and (patch := kernel + 5 * step) < min(size):
             plan["patches"] = {"size": patch, "count": 4}
         size = [side // window for side, window in zip(maps, pool, strict=True)]
     return {"preprocessing": preprocessing, "batch_size": 16, "layers": layers}
+
+
+def _along_a_signal(data: Files) -> Config:
+    """What matters may lie anywhere, so the top keeps only each filter's mean."""
+    signal, layers = data.input_format.signal, {}
+    assert signal is not None
+    stride = math.ceil(signal.steps / LONGEST_MAPS)
+    steps = math.ceil(signal.steps / stride)
+    for depth, filters in enumerate(SIGNAL_FILTERS):
+        step, width = (1, 5) if depth else (stride, max(9, 2 * stride + 1))
+        is_top = depth + 1 == len(SIGNAL_FILTERS)
+        pool = steps if is_top else 2 if steps >= 16 else 1
+        layers[f"conv{depth + 1}"] = _convolution(
+            depth, filters=filters, kernel=[1, width], stride=[1, step], pool=[1, pool],
+            pooling="average" if is_top else "max",
+        ) | {"init": {"scale": SIGNAL_INIT}}  # fmt: skip
+        steps //= pool
+    laid_out = config_of("AsSignal", channels=signal.channels, channels_last=signal.channels_last)
+    scaling = [] if data.input_format.values == "table" else [by_channel(data)]
+    return {"preprocessing": [laid_out, *scaling], "batch_size": 16, "layers": layers}
+
+
+def _convolution(depth: int, **sizes: object) -> Config:
+    visible = "NoisyReLU" if depth else _gaussian(NOISE)
+    layer = config_of("Convolutional", **sizes, padding="same", hidden="NoisyReLU", visible=visible)
+    rule = "ContrastiveDivergence" if depth else config_of("DenoisingScoreMatching", noise=NOISE)
+    return _plan(layer, rule, 5e-4 if depth else 1e-3, PRETRAINING_UPDATES["convolutional"])
 
 
 def _plan(layer: Config, rule: Config | str, lr: float, steps: int) -> Config:

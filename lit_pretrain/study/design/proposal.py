@@ -60,7 +60,7 @@ def propose(data: Files, preferences: Preferences, named: Sequence[str] | None =
         methods = {name: methods[name] for name in named}
     recipes |= own.recipes(self_trains=bool(SELF_TRAINING & methods.keys()))
     used = {own.name, *(method.get("network") for method in methods.values())}
-    is_slow = are_images or len(data.dataset.pool) >= FEWEST_LABELS_TO_BOOST
+    is_slow = own.name == "convolutional" or len(data.dataset.pool) >= FEWEST_LABELS_TO_BOOST
     return {
         "labels": ["pool"],
         "folds": FOLDS,
@@ -85,6 +85,8 @@ def _rivals(data: Files) -> dict[str, Config]:
         "gradient-boosting": "GradientBoosting",
         linear: "LinearModel",
     }
+    if data.input_format.signal:
+        kinds["random-convolutions"] = "RandomConvolutions"
     if data.input_format.are_pixels and len(data.dims) == 3:
         kinds["imagenet-probe"] = "ImageNetProbe"
     return {name: {"stages": [{"rival": kind}]} for name, kind in kinds.items()}
@@ -93,13 +95,18 @@ def _rivals(data: Files) -> dict[str, Config]:
 def _tried(data: Files, preferences: Preferences) -> set[str]:
     are_images, effort = own_networks.are_images(data), preferences.effort
     linear = {"logistic-regression", "ridge-regression"}
-    tried = {"backbone-probe", "extra-trees", *_with_unlabelled(data, preferences)}
+    tried = {
+        "backbone-probe",
+        "random-convolutions",
+        "extra-trees",
+        *_with_unlabelled(data, preferences),
+    }
     if effort == "quick":
         return tried if are_images else tried | linear
     tried |= {"backbone-finetune", "strong-scratch", "reuse", "llr", *linear}
     tried |= {"random-probe", "wide-probe"} if effort == "thorough" else set()
     # They seldom win, but on a table they cost little.
-    tried |= set() if are_images else {"random-probe", "probe"}
+    tried |= set() if are_images or data.input_format.signal else {"random-probe", "probe"}
     may_win = effort == "thorough" or len(data.dataset.pool) >= FEWEST_LABELS_TO_BOOST
     return tried | {"gradient-boosting"} if may_win and not are_images else tried
 
@@ -124,4 +131,5 @@ def _with_unlabelled(data: Files, preferences: Preferences) -> set[str]:
         is_small = max(data.dims[1:]) <= LARGEST_SELF_TRAINED
         own = {"self-trained"} if is_small or not preferences.allows_backbones else set()
         return {"backbone-propagated", *own}
-    return {"propagated-self-trained"}
+    # Signals that are alike needn't be close step by step, which is what a graph would go by.
+    return {"self-trained" if data.input_format.signal else "propagated-self-trained"}

@@ -41,7 +41,7 @@ def reads_the_top(network: Network) -> bool:
     """Whether examples are compared by its top layer's output. A row says enough as it is."""
     layers = network.layers.values()
     has_features = bool(layers) and not any(isinstance(layer, Forest) for layer in layers)
-    return has_features and len(network.input_shape) > 1
+    return has_features and len(network.shape_for(after_preprocessing=True)) > 1
 
 
 def features_of(network: Network, examples: Examples) -> Tensor:

@@ -1,6 +1,9 @@
 """What a user should know of how their files were read, for the plan and the report alike."""
 
+import difflib
+import re
 from collections import defaultdict
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
@@ -13,11 +16,14 @@ from lit_pretrain.datamodules.examples import interleave
 from lit_pretrain.layers.input_format import Column
 from lit_pretrain.layers.part import format_shape
 from lit_pretrain.study.planning.giveaways import giveaways
-from lit_pretrain.wording import MOST_LISTED, listed
+from lit_pretrain.wording import MOST_LISTED, counted, listed
 
 MOST_COLUMNS_LISTED, SHOWN = 40, 16
+# A class of so few labels, whose name is so like a larger one's, may be a slip of the hand.
+RARE, ALIKE = 2, 0.85
 ROLES = {
     "label": "The label", "group": "The group", "number": "Numbers", "category": "Categories",
+    "date": "Dates",
     "ID": "Left out, as IDs", "text": "Left out, as free text", "constant": "Left out, as constant",
     "time": "Left out, as dates", "ignored": "Left out, as asked",
 }  # fmt: skip
@@ -31,7 +37,14 @@ class DataSummary:
     def facts(self) -> dict[str, str]:
         facts = {"Examples": self._examples(), "Target": self._target()}
         wanted = self.survey.format
-        if len(shape := wanted.shape) == 3:
+        if signal := wanted.signal:
+            names = [column.name for column in wanted.inputs]
+            source = f"The columns {names[0]} to {names[-1]} are" if names else "Each example is"
+            facts["Signal"] = (
+                f"{source} taken for a signal, with {counted(signal.channels, 'channel')} of "
+                f"{signal.steps:,} steps. --signal no turns that off."
+            )
+        elif len(shape := wanted.shape) == 3:
             kind = {1: "grey", 3: "in colour"}.get(shape[0], f"with {shape[0]} channels")
             facts["Working size"] = (
                 f"{shape[2]} wide and {shape[1]} high, {kind}. Change it with --image-size."
@@ -40,7 +53,8 @@ class DataSummary:
             facts["Values"] = self._values()
         by_role: dict[str, list[str]] = defaultdict(list)
         for column in wanted.columns:
-            by_role[column.role].append(_named(column))
+            if not (signal and column.role == "number"):
+                by_role[column.role].append(_named(column))
         return facts | {
             title: listed(by_role[role], MOST_COLUMNS_LISTED)
             for role, title in ROLES.items()
@@ -80,21 +94,32 @@ class DataSummary:
                     f"Within {listed(tight)}, all examples are nearly alike. If they show one and "
                     "the same thing, the result is too good."
                 )
-        return found
+        return [*found, *self._misspelt()]
 
     @cached_property
     def picture(self) -> bytes | None:
-        """Some labelled images at the working size, with the classes taking turns."""
-        pool = self.dataset.pool
-        if len(pool.shape) != 3:
-            return None
+        """Some labelled images at the working size, or signals, with the classes taking turns."""
+        pool, wanted = self.dataset.pool, self.survey.format
         order = torch.arange(len(pool))
-        images = pool[
-            (order if self.dataset.regression else interleave(pool.labels, order))[:SHOWN]
-        ].inputs()
-        is_plain = self.survey.format.values == "bytes" and pool.shape[0] in (1, 3)
-        images = images if is_plain else pictures.stretched(images)
-        return pictures.png(pictures.grid(images, columns=SHOWN // 2))
+        shown = pool[(order if self.dataset.regression else interleave(pool.labels, order))[:SHOWN]]
+        if (tiles := pictures.of_examples(shown.inputs(), wanted)) is None:
+            return None
+        return pictures.png(pictures.grid(tiles, columns=4 if wanted.signal else SHOWN // 2))
+
+    def _misspelt(self) -> Iterator[str]:
+        """Names that differ only in their digits are numbered, and no slip."""
+        labelled, classes = self.survey.labelled, self.dataset.classes
+        counts = [] if self.dataset.regression else labelled.labels.bincount().tolist()
+        words = {name: re.sub(r"\d", "", name) for name in classes}
+        usual = [name for name, count in zip(classes, counts, strict=False) if count > RARE]
+        for label in (label for label, count in enumerate(counts) if 0 < count <= RARE):
+            others = [name for name in usual if words[name] != words[classes[label]]]
+            for close in difflib.get_close_matches(classes[label], others, 1, ALIKE):
+                example = self.data.name_of(int(labelled.rows[labelled.labels == label][0]))
+                yield (
+                    f"The label {classes[label]}, of {example}, is a class of its own. If it is a "
+                    f"slip for {close}, correct it."
+                )
 
     def _values(self) -> str:
         wanted = self.survey.format
@@ -139,7 +164,10 @@ class DataSummary:
         )
         counts = [
             (repeated, "labelled examples are copies or near-copies of others, and stay with them"),
-            (others, "unlabelled ones copy a labelled one, and are held out when it is"),
+            (
+                others,
+                "unlabelled ones are copies of a labelled one, and no fold that tests it uses them",
+            ),
             (dropped, "labelled ones are left out, as copies or in the group of a held-out one"),
             (ties.common_rows, "rows are common enough to be equal by chance, and aren't copies"),
             (ties.ungrouped, "examples belong to no group"),

@@ -8,6 +8,7 @@ from torch import Tensor
 from lit_pretrain import pictures
 from lit_pretrain.datamodules import DataModule
 from lit_pretrain.layers import Network
+from lit_pretrain.layers.input_format import InputFormat
 from lit_pretrain.runs.checkpoint import from_checkpoint
 from lit_pretrain.study.analysis.answers import Answers, tested
 from lit_pretrain.study.analysis.calibration import Calibration, of_the_tests
@@ -115,7 +116,7 @@ def _shown(data: DataModule, answers: Answers, calibration: Calibration) -> list
     for place, example in enumerate(answers.examples.inputs()):
         row, label = int(answers.examples.rows[place]), answers.labels[place]
         name = data.name_of(row) or f"Example {row}"
-        picture = _draw_example(example, data.input_format.values == "bytes")
+        picture = _draw_example(example, data.input_format)
         if data.dataset.regression:
             shown.append(Example(name, picture, f"{label:.5g}", f"{answers.scores[place, 0]:.5g}"))
             continue
@@ -141,9 +142,8 @@ def _draw_filters(network: Network, name: str) -> bytes | None:
     return None if picture is None else pictures.png(picture)
 
 
-def _draw_example(example: Tensor, is_a_picture: bool) -> bytes | None:
-    if example.ndim != 3:
-        return None
-    image = pictures.thumbnails(example.cpu().float()[None], LARGEST_PICTURE)[0]
-    image = image if is_a_picture and len(image) in (1, 3) else pictures.stretched(image)
-    return pictures.png(image.expand(3, -1, -1))
+def _draw_example(example: Tensor, wanted: InputFormat) -> bytes | None:
+    inputs = example.cpu().float()[None]
+    small = inputs if wanted.signal else pictures.thumbnails(inputs, LARGEST_PICTURE)
+    tiles = pictures.of_examples(small, wanted)
+    return None if tiles is None else pictures.png(tiles[0].expand(3, -1, -1))

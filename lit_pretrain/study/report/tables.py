@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from lit_pretrain.modules import RidgeProbe
+from lit_pretrain.modules import PropagatedProbe, RidgeProbe
 from lit_pretrain.study.analysis import verdict
 from lit_pretrain.study.analysis.arms import Arm, Comparison
 from lit_pretrain.study.analysis.findings import Findings, Question
@@ -125,7 +125,9 @@ def describe(spec: StageSpec, design: Design) -> str:
     name = spec.finetune or spec.probe or ""
     recipe = design.recipes[name]
     if isinstance(recipe.model, RidgeProbe):
-        return "Fit a linear head to frozen features by ridge regression, which tunes itself"
+        spread = ", and again with labels spread to similar unlabelled examples"
+        spread *= isinstance(recipe.model, PropagatedProbe)
+        return f"Fit a linear head to frozen features by ridge regression{spread}"
     action = "Train all weights" if spec.finetune else "Train a head on frozen features"
     lengths = [counted(n, u) for n, u in ((recipe.steps, "update"), (recipe.epochs, "epoch")) if n]
     length = f"the longer of {' and '.join(lengths)}" if len(lengths) > 1 else lengths[0]

@@ -24,11 +24,13 @@ class Trust:
     """Of a classifier.
 
     Attributes:
+        are_picked: Whether `suggest` picked some of the examples.
         confidence: The mean probability of its answers, beside the `accuracy` that they had.
         panels: PNGs by title.
     """
 
     count: int
+    are_picked: bool
     confidence: float
     accuracy: float
     panels: dict[str, bytes]
@@ -67,7 +69,14 @@ def trust(findings: Findings) -> Trust | None:
     }
     rows = {_title(least): _row(answers, confidence >= least) for least in THRESHOLDS}
     table = Table("Answers that are kept", rows)
-    return Trust(len(answers), float(confidence.mean()), 1 - float(errors[-1]), panels, table)
+    return Trust(
+        len(answers),
+        not answers.are_typical.all(),
+        float(confidence.mean()),
+        1 - float(errors[-1]),
+        panels,
+        table,
+    )
 
 
 def spread(findings: Findings) -> Spread | None:

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from lit_pretrain.datamodules import Examples, Files
 from lit_pretrain.errors import DataError, RunError, require
-from lit_pretrain.inputs import Images, Options, Reader, Table
+from lit_pretrain.inputs import Options, Reader, Table
 from lit_pretrain.inputs import list_columns as columns
 from lit_pretrain.inputs.images.tree import as_text
 from lit_pretrain.inputs.objects import Content
@@ -106,7 +106,7 @@ def suggestions(request: Request) -> Suggestions:
 
     weights, kind = torch.ones(len(candidates)), columns.TO_COVER
     if model and studied and not model.regression:
-        weights = picking.worth(space.probabilities(candidates), studied.dataset.pool.labels)
+        weights = picking.worth(space.probabilities(candidates), _counts(model.classes, studied))
         kind = columns.IN_DOUBT
     most = max(MOST_COMPARED, COMPARED_FOR_EACH * request.count)
     candidates, weights = _thinned(candidates, weights, most, len(drawn), seed)
@@ -139,13 +139,18 @@ def _opened(study: Path) -> tuple[Network, Files]:
         raise RunError(f"{study} isn't a study of your own files, which compare --data makes.")
     data.conform_to(model.input_format)
     try:
-        is_same = data.classes == model.classes
+        _ = data.survey
     except DataError as error:
-        raise DataError(
-            f"The study's own data is needed, to know what is labelled. {error}"
-        ) from None
-    require(is_same, f"The data of {study} has other classes by now. Run compare on it again.")
+        raise DataError(f"The study's data is needed, to know what is labelled. {error}") from None
     return model, data
+
+
+def _counts(classes: list[str], studied: Files) -> Tensor:
+    """Of today's labels, which may have been corrected since the study."""
+    counts = dict(
+        zip(studied.classes, studied.dataset.pool.labels.bincount().tolist(), strict=False)
+    )
+    return torch.tensor([counts.get(name, 0) for name in classes])
 
 
 def _thinned(
@@ -171,12 +176,12 @@ def _mingled(drawn: list[int], picked: list[int], kind: str) -> tuple[list[int],
 
 def _table(reader: Reader, rows: Rows, kinds: list[str]) -> pd.DataFrame:
     """With a table's own cells, which a person needs to label a row."""
-    names, home = reader.keys(), as_text(reader.path.name) * reader.path.exists()
+    names = reader.keys()
     own = {columns.INPUT: [names[row] for row in rows], columns.LABEL: "", columns.PICKED: kinds}
-    table = pd.DataFrame(own if isinstance(reader, Images) else own | {columns.FROM: home})
     if not isinstance(reader, Table):
-        return table
-    taken = {*table.columns, key_of(reader.label)}
+        return pd.DataFrame(own | {columns.CHECK: reader.checks(rows)})
+    table = pd.DataFrame(own | {columns.FROM: as_text(reader.path.name) * reader.path.exists()})
+    taken = {*columns.OWN_COLUMNS, key_of(reader.label)}
     cells = {
         n: text(c.take(rows)) for n, c in reader.sheet.columns.items() if key_of(n) not in taken
     }

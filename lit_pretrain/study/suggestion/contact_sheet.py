@@ -1,10 +1,9 @@
-"""A page of the suggested images, to label them from."""
+"""A page of the suggested images or signals, to label them from."""
 
 import base64
 import io
 from dataclasses import replace
 
-import torch
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from PIL import Image
 from torch import Tensor
@@ -21,7 +20,7 @@ SIDE, DETAILED_FROM = 320, 128
 
 
 def has_pictures(found: Suggestions) -> bool:
-    return len(found.format.shape) == 3
+    return len(found.format.shape) == 3 or found.format.signal is not None
 
 
 def contact_sheet(found: Suggestions, table_name: str) -> str:
@@ -29,8 +28,8 @@ def contact_sheet(found: Suggestions, table_name: str) -> str:
     if isinstance(found.reader, Images) and max(wanted.shape[1:]) >= DETAILED_FROM:
         size = with_longer_side(wanted.shape[1], wanted.shape[2], SIDE)
         wanted = replace(wanted, shape=(3 if wanted.are_photos else wanted.shape[0], *size))
-    images = as_floats(found.reader.read_rows(wanted, found.rows))
-    images = images if wanted.are_photos else torch.stack(list(map(pictures.stretched, images)))
+    images = pictures.of_examples(as_floats(found.reader.read_rows(wanted, found.rows)), wanted)
+    assert images is not None
     environment = Environment(
         loader=PackageLoader("lit_pretrain.study.report"),
         autoescape=True,

@@ -56,7 +56,16 @@ def next_round(found: Suggestions, flags: Sequence[str], to: Path) -> list[str]:
     if studied is not None:
         words += [_as_flag(name, value) for name, value in _changed(studied.options).items()]
         words += [word for path in studied.lists for word in ("--label", _near(path))]
-    return ["lit-pretrain", "compare", *words, *flags, "--label", _near(to)]
+    return [
+        "lit-pretrain",
+        "compare",
+        *words,
+        *flags,
+        "--label",
+        _near(to),
+        "--out",
+        f"runs/{to.stem}",
+    ]
 
 
 def _changed(options: Options) -> dict[str, Any]:

@@ -41,8 +41,8 @@ def _one_by_one(apart: Tensor, weights: Tensor, served: Tensor, count: int) -> l
     return picks
 
 
-def worth(probabilities: Tensor, labels: Tensor) -> Tensor:
+def worth(probabilities: Tensor, counts: Tensor) -> Tensor:
     """Of each example's label: the model's doubt, times the rarity of its likely classes."""
     first, second = probabilities.topk(2).values.unbind(1)
-    rarity = 1 / (1 + labels.bincount(minlength=probabilities.shape[1]))
+    rarity = 1 / (1 + counts)
     return (1 - first + second).clamp(min=1e-4) * (probabilities @ rarity)

@@ -9,13 +9,14 @@ import pandas as pd
 import torch
 
 from lit_pretrain.datamodules import Examples, Files
+from lit_pretrain.datamodules.base import ORDER
 from lit_pretrain.datamodules.examples import Joined
 from lit_pretrain.datamodules.files import copies
 from lit_pretrain.datamodules.files.labelling import Labelling
 from lit_pretrain.datamodules.loader import permutation
 from lit_pretrain.errors import DataError
 from lit_pretrain.inputs import Images, Options, Reader, Table, open_reader
-from lit_pretrain.inputs.lists import LabelList, options_beside
+from lit_pretrain.inputs.lists import LabelList, Listing, options_beside
 from lit_pretrain.inputs.objects import Content
 from lit_pretrain.inputs.reader import Rows
 from lit_pretrain.layers.input_format import InputFormat
@@ -31,36 +32,39 @@ class Pool:
         studied: The data of the study that is to be improved. The pool may be one of its paths.
 
     Attributes:
-        open: The rows that may be suggested, in the order in which a study would draw on them.
-        labelled: The rows that have a label.
+        open: The rows that may be suggested, in the order in which a study would draw on them. One
+            that a list leaves empty has been passed over by a person, and is not among them.
+        labelled: The rows that have a label, but for those that the study knows of.
     """
 
     def __init__(
         self, content: Content, options: Options, lists: Sequence[Path], studied: Files | None
     ) -> None:
         opened = [LabelList(path, options) for path in lists]
-        self.reader = _reader(content, options_beside(opened, options), studied)
-        labelling = Labelling([self.reader], opened)
-        index, self.notes = labelling.index, labelling.notes
-        places = permutation(len(index), "propagation").numpy()
-        is_open = ((index["label"] == "") & (index["part"] == "")).to_numpy()
-        if studied is not None and len(own := _rows_of(content, studied)) == len(index):
-            # The study's lists have labelled some, and it has the features of the first others.
-            is_open = is_open & (studied.survey.index["label"][own] == "").to_numpy()
-            places = permutation(len(studied.survey.index), "propagation").numpy()[own]
-        elif studied is not None and (earlier := studied.paths.get("unlabeled")):
-            self.notes.append(
-                f"compare takes one --unlabeled path, so these examples will take the place of "
-                f"{earlier}, and of any labels for it. To keep both, join them and suggest again."
+        if studied is not None and len(own := _rows_of(content, studied)):
+            self.reader = open_reader(content, _as_the_study_reads(options, studied))
+            index = studied.survey.index.iloc[own].reset_index(drop=True)
+            listing = Listing(opened, [self.reader], index)
+            has_label, self.notes = ~listing.are_open(), listing.notes
+            self.labelled = np.flatnonzero(has_label & (index["label"] == ""))
+            # The study has the features of those that come first in this order.
+            index, places = (
+                listing.index,
+                permutation(len(studied.survey.index), ORDER)[own].numpy(),
             )
-        rows = np.flatnonzero(is_open)
-        self.open, self.labelled = rows[places[rows].argsort()], labelling.rows
+        else:
+            self.reader = _another(content, options_beside(opened, options), studied)
+            labelling = Labelling([self.reader], opened)
+            index, self.notes, self.labelled = labelling.index, labelling.notes, labelling.rows
+            has_label, places = index["label"] != "", permutation(len(index), ORDER).numpy()
+        rows = np.flatnonzero(~has_label & (index["part"] == "") & (index["picked"] == ""))
+        self.open = rows[places[rows].argsort()]
         self._classes = pd.factorize(index["label"][self.labelled])[0]
         if not len(self.open):
             hint = " If its folders name no classes, add --folders none."
             raise DataError(
-                f"Every example in {self.reader.path} has a label, or is set aside for testing."
-                + hint * isinstance(self.reader, Images)
+                f"Every example in {self.reader.path} has a label, was suggested before, or is "
+                "set aside for testing." + hint * isinstance(self.reader, Images)
             )
 
     def read(self, wanted: InputFormat, rows: Rows) -> tuple[Examples, Examples]:
@@ -87,14 +91,22 @@ def are_first(candidates: Examples, wanted: InputFormat) -> torch.Tensor:
     return torch.tensor(originals == np.arange(len(inputs)))
 
 
-def _reader(content: Content, options: Options, studied: Files | None) -> Reader:
-    """Only the study's main path must have the labels that its flags name."""
-    if studied is None or _is_at(content, studied.paths["data"]):
+def _as_the_study_reads(options: Options, studied: Files) -> Options:
+    return replace(options, columns=[column.name for column in studied.input_format.columns])
+
+
+def _another(content: Content, options: Options, studied: Files | None) -> Reader:
+    """It needn't have the labels that the study's flags name."""
+    if studied is None:
         return open_reader(content, options)
-    wanted = studied.input_format
-    if wanted.values != "table":
+    if "unlabeled" in studied.survey.index["purpose"][studied.survey.labelled.rows.numpy()].array:
+        raise DataError(
+            f"Some of the study's labels are for {studied.paths['unlabeled']}, and compare takes "
+            "only one such pool. Add the new examples at its end, and give that as --data."
+        )
+    if studied.input_format.values != "table":
         return open_reader(content, replace(options, label=None, label_pattern=None))
-    reader = open_reader(content, replace(options, columns=[own.name for own in wanted.columns]))
+    reader = open_reader(content, _as_the_study_reads(options, studied))
     if isinstance(reader, Table) and reader.sheet.find(reader.label) is None:
         reader.options = replace(reader.options, label=None)
     return reader

@@ -1,5 +1,8 @@
 """Where examples lie for the purpose of covering them: in a model's features, or as they are."""
 
+from collections.abc import Mapping, Sequence
+from functools import partial
+
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -7,7 +10,16 @@ from torch.nn import functional as F
 from lit_pretrain.datamodules import Examples
 from lit_pretrain.datamodules.features import Features
 from lit_pretrain.errors import ConfigError
-from lit_pretrain.layers import Backbone, Network, Resize, Standardisation
+from lit_pretrain.layers import (
+    AsSignal,
+    Backbone,
+    Layer,
+    Network,
+    Preprocessing,
+    RandomKernels,
+    Resize,
+    Standardisation,
+)
 from lit_pretrain.layers.input_format import InputFormat
 from lit_pretrain.layers.looking import looking
 from lit_pretrain.modules.probe_search import Scaling
@@ -17,13 +29,13 @@ from lit_pretrain.study.design.own_networks import SMALLEST_IMAGE
 from lit_pretrain.study.execution.familiarity import features_of, main_directions, reads_the_top
 
 DIRECTIONS = 64
-THUMBNAIL = 16
-# How many examples are looked at: of rows, of images, and of images at a backbone's full size.
+THUMBNAIL, KERNELS = 16, 32
+# How many examples are looked at: rows, images or signals, and images at a backbone's full size.
 MOST_ROWS, MOST_IMAGES, MOST_LARGE_IMAGES = 30_000, 3000, 1000
 
 
 class Space:
-    """Of a study's best model, or of a network without a head."""
+    """Of a study's best model, or of a network that has learned nothing from the data."""
 
     def __init__(self, network: Network, needs_fitting: bool = False) -> None:
         self.network, self._needs_fitting = network, needs_fitting
@@ -34,6 +46,9 @@ class Space:
         cls, wanted: InputFormat, backbone: str | None, notes: list[str]
     ) -> "Space":
         """For images, that of a quick study's probe, which then finds their features cached."""
+        if signal := wanted.signal:
+            steps = [AsSignal(signal.channels, signal.channels_last), _by_channel()]
+            return cls(_with_a_device(wanted, {"kernels": RandomKernels(KERNELS)}, steps), True)
         are_images = len(wanted.shape) == 3 and min(wanted.shape[1:]) >= SMALLEST_IMAGE
         if are_images and (backbone or "").lower() not in ("none", "false"):
             try:
@@ -45,21 +60,23 @@ class Space:
                     f"{error} So the images were compared by their pixels, which is crude."
                 )
         sizes = [Resize([min(side, THUMBNAIL) for side in wanted.shape[1:]])] if are_images else []
-        steps = [] if wanted.values == "table" else [*sizes, Standardisation()]
-        network = Network.for_format(wanted, {}, steps)
-        network.add_head(["unused"])  # A network's device is that of its parameters.
-        return cls(network.eval(), True)
+        scaling = [] if wanted.values == "table" else [*sizes, Standardisation()]
+        return cls(_with_a_device(wanted, {}, scaling), True)
 
     @property
     def most(self) -> int:
         sizes = [own.size for own in self.network.layers.values() if isinstance(own, Backbone)]
-        if len(self.network.input_shape) == 1:
+        if len(self.network.shape_for(after_preprocessing=True)) == 1:
             return MOST_ROWS
         return MOST_LARGE_IMAGES if sizes and sizes[0] > backbone_methods.HALF_SIZE else MOST_IMAGES
 
     def fit(self, examples: Examples) -> None:
         if self._needs_fitting:
             self.network.fit_preprocessing(lambda: (inputs for inputs, _ in examples.batches()))
+            for name, layer in self.network.layers.items():
+                layer.fit_statistics(
+                    partial(self.network.input_to, name, next(examples.batches())[0])
+                )
 
     def probabilities(self, examples: Examples) -> Tensor:
         """With every class as likely as any other beforehand."""
@@ -86,7 +103,19 @@ def _with_backbone(wanted: InputFormat, name: str) -> Network:
     size = backbone_methods.size_for(name, backbone_methods.HALF_SIZE)
     depths, are_photos = backbone_methods.PROBED_DEPTHS, wanted.are_photos
     layer = Backbone(name, size=size, depths=depths, normalise=are_photos)
-    steps = [] if are_photos else [Standardisation(per_channel=True)]
-    network = Network.for_format(wanted, {"backbone": layer}, steps)
-    network.layers["backbone"].initialise(None, Noise(0))
+    return _with_a_device(wanted, {"backbone": layer}, [] if are_photos else [_by_channel()])
+
+
+def _by_channel() -> Preprocessing:
+    return Standardisation(0.0, per_channel=True)
+
+
+def _with_a_device(
+    wanted: InputFormat, layers: Mapping[str, Layer], steps: Sequence[Preprocessing]
+) -> Network:
+    """A network's device is that of its parameters, so it gets a head, which isn't used."""
+    network = Network.for_format(wanted, layers, steps)
+    network.add_head(["unused"])
+    for layer in network.layers.values():
+        layer.initialise(None, Noise(0))
     return network.eval()

@@ -428,3 +428,11 @@ def test_a_test_folder_with_splits_of_its_own_is_refused(files, tmp_path):
     root = tree(tmp_path / "a", "train/cat", "train/dog", "test/cat", "test/dog")
     with pytest.raises(DataError, match="splits of its own"):
         files(root / "train", test=root).split("train")
+
+
+def test_among_few_labels_a_pools_rows_are_no_copies_by_chance(tmp_path):
+    rows = pd.DataFrame(np.random.default_rng(0).uniform(size=(600, 4))).add_prefix("x")
+    rows = pd.concat([rows, rows[:3] + 1e-4], ignore_index=True)
+    rows.assign(label=pd.Series(list("ab" * 10))).to_csv(tmp_path / "t.csv", index=False)
+    originals = Files(tmp_path / "t.csv").survey.ties.originals
+    assert list(originals[600:]) == [0, 1, 2] and (originals[20:600] >= 0).sum() <= 1

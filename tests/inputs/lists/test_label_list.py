@@ -87,7 +87,8 @@ def test_a_list_replaces_the_folders_classes_and_suggestions_add_to_them(tmp_pat
     root = tree(tmp_path / "set", "a/1.png", "a/2.png", "b/3.png", "unlabeled/4.png")
     own = listed(tmp_path, "file,label\n1.png,x\n4.png,y\n")
     assert labels_of(Files(root, label=own)) == {"a/1.png": "x", "unlabeled/4.png": "y"}
-    rows = "input,label,picked\nunlabeled/4.png,b,doubt\nunlabeled/2.png,,doubt\na/1.png,b,\n"
+    assert "2 images in subfolders are unlabelled" in Files(root, label=own).notes[-1]
+    rows = "input,label,picked\nunlabeled/4.png,b,doubt\na/2.png,,doubt\na/1.png,b,\n"
     data = Files(root, label=listed(tmp_path, rows))
     assert list(labels_of(data).values()) == ["b", "a", "b", "b"]
     assert data.are_typical(data.dataset.pool).tolist() == [True, False, True, False]
@@ -140,3 +141,31 @@ def test_a_pattern_gives_the_same_data_as_a_tree_of_classes(tmp_path):
     assert any("doesn't match 1 image, such as logo.png" in note for note in ours.notes)
     with pytest.raises(DataError, match="matches no name"):
         labels_of(Files(flat, label_pattern=r"^(\d+)-"))
+
+
+def test_a_test_folder_and_a_lone_class_keep_their_labels(tmp_path):
+    root, test = (
+        tree(tmp_path / "set", "1.png", "2.png"),
+        tree(tmp_path / "new", "x/8.png", "y/9.png"),
+    )
+    data = Files(root, test=test, label=listed(tmp_path, "file,label\n1,x\n2,y\n"), copies="none")
+    assert data.dataset.test.labels.tolist() == [0, 1]
+    more = listed(tmp_path, "input,label,picked\n1.png,good,random\n2.png,bad,doubt\n")
+    data = Files(tree(tmp_path / "known", "good/5.png"), unlabeled=root, label=more)
+    assert labels_of(data) == {"good/5.png": "good", "1.png": "good", "2.png": "bad"}
+
+
+def test_a_tables_list_goes_by_its_id_and_never_by_position(tmp_path):
+    rows = pd.DataFrame({"id": np.arange(30, 0, -1), "patient_id": np.arange(30) // 3, "x": 0.5})
+    rows.assign(x=np.random.default_rng(0).normal(size=30)).to_csv(
+        path := tmp_path / "t.csv", index=False
+    )
+    own = listed(tmp_path, "id,outcome,by\n1,a,me\n2,b,me\n")
+    data = Files(path, label="outcome", label_lists=[own])
+    assert data.survey.labelled.rows.tolist() == [28, 29] and labels_of(data) == {
+        "2": "b",
+        "1": "a",
+    }
+    for header, fault in {"patient_id": "1 could mean 3 examples", "row": "isn't clear"}.items():
+        with pytest.raises(DataError, match=fault):
+            labels_of(Files(path, label=listed(tmp_path, f"{header},label\n1,a\n2,b\n")))

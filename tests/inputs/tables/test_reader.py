@@ -181,8 +181,8 @@ def test_faults_are_named(table, content, message):
         values(table(content))
 
 
-def test_a_workbook_is_refused_by_name(table):
-    with pytest.raises(DataError, match=r"book.xlsx isn't a folder of images"):
+def test_a_damaged_workbook_is_named(table):
+    with pytest.raises(DataError, match=r"book.xlsx can't be read as a workbook"):
         table("PK", "book.xlsx")
 
 

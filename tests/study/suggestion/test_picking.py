@@ -29,5 +29,5 @@ def test_no_point_is_picked_twice_even_among_equals():
 
 def test_doubt_and_rarity_add_to_a_labels_worth():
     probabilities = torch.tensor([[0.9, 0.1, 0], [0.5, 0.5, 0], [0, 0.1, 0.9]])
-    sure, torn, rare = picking.worth(probabilities, torch.tensor([0] * 9 + [1] * 9 + [2]))
+    sure, torn, rare = picking.worth(probabilities, torch.tensor([9, 9, 1]))
     assert torn > 4 * sure and rare > 4 * sure

@@ -9,6 +9,7 @@ import pytest
 from PIL import Image
 
 import lit_pretrain
+from lit_pretrain.datamodules import Files
 from lit_pretrain.errors import DataError
 from lit_pretrain.runs.files import read_json
 from lit_pretrain.study import command as study_command
@@ -53,7 +54,7 @@ def test_a_table_goes_round_the_loop_by_the_printed_commands(command):
     assert first.picked.value_counts().to_dict() == {"coverage": 12, "random": 4}
     assert list(first.picked[:8]).count("random") == 2
     said = follow(command, advice, "--out=one")
-    assert "all 16 labels" in said and "measured on the 4 labels that suggest didn't pick" in said
+    assert "all 16 labels" in said and "measured on only 4 labels" in said
 
     advice = command("suggest", "one", "--data", "my pool.csv", "--count=20", "--to=2.csv")
     second = fill("2.csv", truth)
@@ -169,3 +170,72 @@ def test_picked_labels_bias_neither_the_error_nor_the_class_shares():
 def test_faults_are_named(command, flags, fault):
     blobs(20)[0].to_csv("pool.csv", index=False)
     assert fault in command("suggest", "--data=pool.csv", *flags).err
+
+
+def test_a_list_never_labels_an_examples_namesake(command):
+    random = np.random.default_rng(0)
+    for name in (f"{pool}/day{day}/{n}.png" for pool in "ab" for day in (1, 2) for n in range(9)):
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(random.integers(256, size=(8, 8), dtype="u1")).save(name)
+    flags = "--data=a", "--folders=none", "--backbone=none"
+    assert command("suggest", *flags, "--count=8", "--to=next.csv").status == 0
+    table = pd.read_csv("next.csv").assign(label=list("xy" * 4))
+    table.assign(picked=table.picked.str.title()).to_csv("next.csv", index=False)
+    Path("a", table.input[0]).unlink()
+    Path("a/moved").mkdir()
+    Path("a", table.input[1]).rename(moved := Path("a/moved", Path(table.input[1]).name))
+    data = Files("a", label="next.csv", folders="none")
+    assert set(data.survey.names.values()) == {f"moved/{moved.name}", *table.input[2:]}
+    assert f"skipped: {table.input[0]}." in data.notes[-1]
+    with pytest.raises(DataError, match="no longer the example that was suggested"):
+        _ = Files("b", label="next.csv", folders="none").survey
+
+
+def test_an_arrays_list_finds_its_own_array():
+    (rows, kinds), others = blobs(60), blobs(60, seed=1)[0].to_numpy()
+    known = kinds.where(kinds.index < 20)
+    chosen = lit_pretrain.suggest(rows.to_numpy(), 8, known).assign(label=kinds)
+    copied = known.fillna(chosen.label)
+    for out, y in {"listed": known, "copied too": copied}.items():
+        given = {"unlabeled": others, "label_lists": chosen, "out": out}
+        answers = lit_pretrain.compare(rows.to_numpy(), y, **given, **LINEAR).predictions
+        assert list(answers.label) == list(copied.dropna())
+
+
+def test_a_shuffled_table_of_words_is_noticed(command):
+    rows = pd.DataFrame(np.random.default_rng(0).choice(list("abc"), (80, 8))).add_prefix("kind ")
+    rows.to_csv("pool.csv", index=False)
+    assert command("suggest", "--data=pool.csv", "--count=10", "--to=next.csv").status == 0
+    pd.read_csv("next.csv").assign(label=list("xy" * 5)).to_csv("next.csv", index=False)
+    assert len(Files("pool.csv", label="next.csv").dataset.pool) == 10
+    rows[::-1].to_csv("pool.csv", index=False)
+    with pytest.raises(DataError, match="sorted or cut"):
+        _ = Files("pool.csv", label="next.csv").survey
+
+
+def test_a_study_of_a_users_own_list_gets_suggestions(command):
+    random = np.random.default_rng(0)
+    Path("set/batch1").mkdir(parents=True)
+    for number in range(30):
+        Image.fromarray(random.integers(256, size=(8, 8), dtype="u1")).save(
+            f"set/batch1/{number}.png"
+        )
+    pd.DataFrame({"id": range(12), "kind": list("xy" * 6), "by": "me"}).to_csv(
+        "own.csv", index=False
+    )
+    flags = "--data=set", "--label=own.csv", "--label=kind"
+    assert command("compare", *flags, *FLAGS, "--out=one").status == 0
+    advice = command("suggest", "one", "--data=set", "--count=18", "--to=next.csv")
+    names = fill("next.csv", lambda _: "x").input
+    assert sorted(int(Path(name).stem) for name in names) == list(range(12, 30))
+    assert "all 30 labels" in follow(command, advice, "--out=two")
+
+
+def test_a_class_that_no_random_label_has_still_counts_in_a_balanced_error():
+    rows, kinds = blobs(90, classes=2)
+    kinds[80:] = "rare"  # Nothing tells these apart.
+    picks = ["random"] * 40 + ["doubt"] * 50
+    table = pd.DataFrame({"input": range(1, 91), "label": kinds, "picked": picks})
+    study = lit_pretrain.compare(rows, label_lists=table, out="one", **LINEAR)
+    assert read_json(study.folder / "best/metrics.json")["test_error"] > 0.2
+    assert "have no example of rare" in " ".join(study.verdict.split())
