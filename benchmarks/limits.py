@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+import openpyxl
 import pandas as pd
 
 MEMORY, SECONDS = 4 * 10**9, 10
@@ -41,6 +42,10 @@ def past_the_limits(folder: Path) -> Iterator[tuple[str, list[str]]]:
     yield "5 GB in a .npz", data("packed.npz")
     pd.DataFrame(np.zeros((10**7, 30), bool)).add_prefix("x").to_parquet(folder / "packed.parquet")
     yield "300 million cells in a small .parquet", data("packed.parquet")
+    book = openpyxl.Workbook()
+    book.active["A1"], book.active["XFD1000000"] = "label", 1
+    book.save(folder / "far.xlsx")
+    yield "A workbook with a cell in its far corner", data("far.xlsx")
     (folder / "huge.pgm").write_bytes(b"P5 10000 10000 255\n")
     yield "100 million pixels", data("huge.pgm")
     folder.joinpath("deep", *"a" * 500).mkdir(parents=True)

@@ -21,12 +21,16 @@ NO_VALUE = frozenset({
 MINUS_ONE = "-1"
 # A table with gaps is often saved with 1.0 for 1.
 WHOLE_WITH_ZEROS = re.compile(r"^[-−]?\d+([.,]00?)?$")
+# As NumPy and MATLAB save a number. A code such as 1E5 has no sign in its exponent.
+SCIENTIFIC = re.compile(r"-?[0-9](\.[0-9]+)?[eE][-+]0[0-9]")
 INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 TYPES: dict[str, LabelType] = {"b": "boolean", "i": "integer", "u": "integer", "f": "float"}
 
 
 def plain(word: str) -> str:
     """A whole number in one spelling, and any other text as it is."""
+    if SCIENTIFIC.fullmatch(word) and float(word).is_integer():
+        return str(int(float(word)))
     whole = WHOLE_WITH_ZEROS.match(word)
     return word.removesuffix(whole[1] or "").replace("−", "-") if whole else word
 

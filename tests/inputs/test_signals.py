@@ -51,6 +51,18 @@ def test_every_form_gives_the_same_signals(tmp_path_factory, channels, form, ord
     assert read(path)[0].equal(torch.tensor(walks).float())
 
 
+@pytest.mark.parametrize(
+    "saved", [{"decimal": ","}, {"float_format": "%.7e"}, {"lineterminator": "\t\r\n"}]
+)
+def test_a_table_without_a_header_may_be_saved_in_any_way(tmp_path, saved):
+    rows = pd.DataFrame(np.column_stack([LABELS, WALKS[:, 0]]))
+    text = rows.to_csv(sep="\t", header=False, index=False, **saved)
+    title = "Run 7" + "\t" * text.partition("\n")[0].count("\t") + "\n"
+    (path := tmp_path / "a.tsv").write_text(title + text, newline="")
+    signals, data = read(path, header=False, label="1")
+    assert signals.equal(torch.tensor(WALKS[:, :1]).float()) and data.classes == ["0", "1"]
+
+
 def test_a_table_without_a_header_goes_by_number(tmp_path):
     rows = pd.DataFrame(np.column_stack([2 * LABELS - 1, WALKS[:, 0]]))
     rows.to_csv(path := tmp_path / "a_TRAIN.tsv", sep="\t", header=False, index=False)
@@ -65,7 +77,7 @@ def test_a_table_without_a_header_goes_by_number(tmp_path):
 
 def test_signals_of_unequal_lengths_end_in_gaps(tmp_path):
     walks = np.where(np.arange(50) < RANDOM.integers(26, 48, (40, 1)), WALKS[:, 0], np.nan)
-    assert read(table(tmp_path, walks, range(50)))[1].input_format.signal == Signal(1, 50)
+    assert read(table(tmp_path, walks, range(50)))[1].input_format.signal == Signal(1, 47)
 
 
 def test_numbered_names_alone_make_no_signal_and_a_flag_decides_either_way(tmp_path):

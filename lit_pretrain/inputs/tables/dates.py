@@ -17,8 +17,10 @@ MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
 DATE_LIKE = re.compile(
     rf"(?i)\d+([-/.]) ?\d\d?\1 ?\d\d|^\d{{4}}[-/]\d\d?$|\d:\d\d|{MONTH}\w*\W+\d|\d\W*{MONTH}"
 )
-DATE_NAME = re.compile(r"(?i)date|(^|[\s_.-])(day|dt)$")
+DATE_NAME = re.compile(r"(?i:(^|[\s_.-])date(time)?($|[\s_.-]))|[a-z]Date")
 PACKED = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d")
+# A spreadsheet counts days from the end of 1899. These are the years 1954 to 2091.
+SERIAL, SERIAL_OF_1970 = re.compile(r"[2-6]\d{4}(\.\d+)?"), 25_569
 YEAR_LAST = re.compile(r"(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4}|\d\d)(?!\d)(.*)")
 TIME_ALONE = re.compile(r"\d\d?:\d\d")
 HEAD_ROWS = 8
@@ -48,18 +50,19 @@ class Dates:
 
 
 def dates_in(cells: pa.ChunkedArray, name: str = "", is_known: bool = False) -> Dates | None:
-    """None unless they are dates. Eight digits are only taken for one under a name that says so."""
+    """None unless they are dates. A bare number is only one under a name that says so."""
     kind = cells.type
     if pa.types.is_time(kind):
         cells, kind = cells.cast(pa.string()), pa.string()
     if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
         return Dates({None: _days(pd.to_datetime(cells.to_pandas(), utc=True))})
-    may_be_packed = is_known or bool(DATE_NAME.search(name))
-    if not (is_text(kind) or is_known or (may_be_packed and pa.types.is_integer(kind))):
+    may_be_bare = is_known or bool(DATE_NAME.search(name))
+    is_number = pa.types.is_integer(kind) or pa.types.is_floating(kind)
+    if not (is_text(kind) or is_known or (may_be_bare and is_number)):
         return None
     first = (cells.drop_null() if cells.null_count else cells).slice(0, HEAD_ROWS).to_pylist()
     head = [word for cell in first if (word := str(cell).strip()) not in NO_VALUE][:2]
-    are_dates = (DATE_LIKE.search(w) or (may_be_packed and PACKED.fullmatch(w)) for w in head)
+    are_dates = (DATE_LIKE.search(w) or (may_be_bare and _is_bare_date(w)) for w in head)
     if not (is_known or (head and all(are_dates))):
         return None
     words, places = distinct(cells)
@@ -93,6 +96,10 @@ def cycles_of(days: Times) -> list[float]:
     return [period for period, shown in is_shown.items() if shown]
 
 
+def _is_bare_date(word: str) -> bool:
+    return bool(PACKED.fullmatch(word.removesuffix(".0")) or SERIAL.fullmatch(word))
+
+
 def _orders(words: list[str]) -> tuple[list[DateOrder | None], str]:
     found = [match for word in words if (match := YEAR_LAST.fullmatch(word))]
     if not (unequal := [match for match in found if int(match[1]) != int(match[3])]):
@@ -115,8 +122,11 @@ def _parsed(words: list[str], order: DateOrder | None) -> Times:
         return f"{century}{match[4]}-{month:0>2}-{day:0>2}{match[5]}" if int(month) <= 12 else ""
 
     # A lone word or number, such as "today" or 7, would pass for a date.
-    spelled = pd.Series([w if DATE_LIKE.search(w) or PACKED.match(w) else "" for w in words])
-    spelled, days = spelled.map(year_first), np.full(len(words), np.nan)
+    spelled = pd.Series(
+        [w if DATE_LIKE.search(w) else w[:8] * bool(PACKED.match(w)) for w in words]
+    )
+    spelled = spelled.map(year_first)
+    days = np.array([float(w) - SERIAL_OF_1970 if SERIAL.fullmatch(w) else np.nan for w in words])
     for pattern in ("ISO8601", "mixed"):  # The first is many times as fast.
         with warnings.catch_warnings(action="ignore"):
             rest = pd.to_datetime(

@@ -72,7 +72,13 @@ def find_header(heads: Mapping[str, list[Row]], known: Known, path: Path) -> Hea
     """
     expected = set(map(key_of, (known.label, *known.columns))) if known.has_header else set()
     candidates = (one for mark, rows in heads.items() for one in _candidates(rows, mark, expected))
-    if (header := max(candidates, key=lambda candidate: candidate.merit, default=None)) is None:
+
+    def merit(header: Header) -> tuple[int, ...]:
+        """Rows of data that part evenly at another mark have decimal commas."""
+        is_other = not known.has_header and header.delimiter != ","
+        return *header.merit[:-1], is_other, header.merit[-1]
+
+    if (header := max(candidates, key=merit, default=None)) is None:
         return None
     if not known.has_header:
         return _made_up(header, heads[header.delimiter], known, path)
@@ -103,8 +109,15 @@ def _made_up(usual: Header, rows: list[Row], known: Known, path: Path) -> Header
             f"{path} has {counted(width, 'column')}, but the training data had "
             f"{len(known.columns):,}. Without a header, only the labels' column may be left out."
         )
-    above = next(place for place, row in enumerate(rows) if len(row.cells) == width)
+    # A spreadsheet pads a title with empty cells, and so does a short signal, which is all numbers.
+    is_title = (len(own) != width or (width > 4 and _is_a_title(own)) for own, _ in rows)
+    above = next((place for place, skips in enumerate(is_title) if not skips), 0)
     return replace(usual, cells=names, above=above, end=rows[above - 1].end if above else 0)
+
+
+def _is_a_title(cells: list[str]) -> bool:
+    filled = list(filter(str.strip, cells))
+    return len(filled) <= 2 and not all(map(NUMBER.fullmatch, filled))
 
 
 def _candidates(rows: list[Row], delimiter: str, expected: set[str]) -> Iterator[Header]:

@@ -23,7 +23,12 @@ def with_signal(
     Args:
         values_of: Gives some rows of a column.
     """
-    usable = {own.name: own for own in table.columns if own.role in ("number", "constant")}
+    usable = {
+        own.name: own
+        for own in table.columns
+        if own.role == "number"
+        or (own.role == "constant" and np.isfinite(values_of(own.name)).any())
+    }
     runs = signals.numbered_runs(list(usable))
     if asked and (not runs or len(runs[0]) < signals.FEWEST_IF_ASKED):
         runs = [[name for name, own in usable.items() if own.role == "number"]]

@@ -15,6 +15,7 @@ DAYS = {
     "ISO": lambda day: f"{day:%Y-%m-%d}",
     "slashes": lambda day: f"{day:%Y/%m/%d}",
     "packed": lambda day: f"{day:%Y%m%d}",
+    "serial": lambda day: str((day - pd.Timestamp("1899-12-30")).days),
     "German": lambda day: f"{day:%d.%m.%Y}",
     "Finnish": lambda day: f"{day.day}.{day.month}.{day.year}",
     "Czech": lambda day: f"{day.day}. {day.month}. {day.year}",
@@ -49,7 +50,7 @@ def read(path, cells, trained=None, **options):
     ),
 )
 def test_every_ordinary_spelling_gives_the_same_days(tmp_path_factory, spelling, time, offsets):
-    time = "" if spelling == "packed" else time
+    time = "" if spelling in ("packed", "serial") else time
     moments = pd.Timestamp("1995-01-25") + pd.to_timedelta([0, *offsets], "h")
     moments = moments if time else moments.normalize()
     words = [DAYS[spelling](own) + own.strftime(time) for own in moments]
