@@ -56,6 +56,10 @@ class Rival(ABC):
     def candidates(self, data: DataModule) -> Iterator[Any]:
         """Estimators that haven't been fitted."""
 
+    def for_tuning(self, estimator: Any) -> Any:
+        """What stands for a candidate while they are compared. It may be a cheaper one."""
+        return estimator
+
     def layers(self) -> dict[str, Layer]:
         """Frozen ones, whose output the estimators see in place of the input."""
         return {}
@@ -119,7 +123,8 @@ class Rival(ABC):
             truths = torch.cat([labels[:0], *(labels[own] for own in held)])
 
         def error(estimator: Any) -> float:
-            guesses = [_fitted(estimator, x, y, data).predict(new.numpy()) for x, y, new in splits]
+            tried = self.for_tuning(estimator)
+            guesses = [_fitted(tried, x, y, data).predict(new.numpy()) for x, y, new in splits]
             return metrics.score(data.metric, torch.tensor(np.concatenate(guesses)), truths)
 
         return min(candidates, key=error) if splits else first

@@ -16,7 +16,7 @@ from lit_pretrain.layers import (
 )
 from lit_pretrain.rivals.rival import Rival
 
-TREES, MOST_LEAVES = 300, 4096
+TREES, TREES_FOR_TUNING, MOST_LEAVES = 300, 50, 4096
 # With uneven classes, a leaf weighs as much as this many of the rarest class. Grown to single
 # examples, a tree would pay no heed to the weights.
 RARE_IN_A_LEAF = 2
@@ -53,6 +53,11 @@ class ExtraTrees(Rival):
         least = min(RARE_IN_A_LEAF / rarest, 0.5) / data.num_classes
         for share in (least, 0.0):
             yield kind(TREES, min_weight_fraction_leaf=share, **settings)
+
+    def for_tuning(self, estimator: Any) -> Any:
+        from sklearn.base import clone
+
+        return clone(estimator).set_params(n_estimators=min(TREES, TREES_FOR_TUNING))
 
 
 class GradientBoosting(Rival):

@@ -29,14 +29,8 @@ def answer(findings: Findings) -> str | None:
         f"expect {expected.error:.1%} {NAMES[data.metric]} ({CONFIDENCE:.0%} interval: "
         f"{expected.low:.1%} to {expected.high:.1%})."
     )
-    return " ".join(
-        [
-            opening,
-            *_in_its_own_units(findings),
-            *_fewer_labels(findings),
-            *_guessing(findings, expected),
-        ]
-    )
+    more = *_fewer_labels(findings), *_guessing(findings, expected), *_in_its_own_units(findings)
+    return " ".join([opening, *more])
 
 
 def caveats(findings: Findings) -> list[str]:
@@ -54,7 +48,7 @@ def _in_its_own_units(findings: Findings) -> Iterator[str]:
     if margins := sorted(
         {f"{margin:.3g}" for _, margin in calibration_of(findings).margins}, key=float
     ):
-        yield f"{COVERAGE:.0%} of its answers should be off by less than {' to '.join(margins)}."
+        yield f"{COVERAGE:.0%} of the model's answers should be off by less than {' to '.join(margins)}."
 
 
 def _fewer_labels(findings: Findings) -> Iterator[str]:

@@ -54,8 +54,7 @@ def in_words(findings: Findings) -> str | None:
     ]
     named = ", ".join(names) + ", …" * (count > MOST_NAMED)
     return (
-        f"{count:,} of the {len(found.answers):,} labels that were tested "
-        f"{'looks' if count == 1 else 'look'} wrong: {named}. The report shows them, and "
-        f"{PREDICTIONS} marks them. Look at each, and correct it in your own folders or table only "
+        f"Of the {len(found.answers):,} labels that were tested, {count:,} may be wrong: {named}. "
+        f"See the report or {PREDICTIONS}. Correct a label in your own folders or table, and only "
         "if it really is wrong."
     )
