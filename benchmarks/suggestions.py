@@ -67,6 +67,7 @@ def rounds(task: tuple, how: str, number: int, count: int, folder: Path) -> list
         lists.append(chosen.assign(label=truth[chosen.input].to_numpy()))
         counts = pd.concat(lists).label.value_counts()
         settings = {"task": "classes", "folds": max(min(FOLDS, counts[counts > 1].sum()), 2)}
+        settings["missing_labels"] = []  # FordA has a class named -1.
         try:
             study = quick_study(pool, label_lists=lists, out=folder / str(turn), **settings)
         except DataError as error:

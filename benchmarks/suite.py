@@ -1,4 +1,7 @@
-"""`compare --data` beside a user's own script, on the suite's tasks. A stopped run goes on."""
+"""`compare --data` beside a user's own script, on the suite's tasks. A stopped run goes on.
+
+Draw 0 starts from an empty cache, so its time is a new user's. Later draws keep that cache.
+"""
 
 import argparse
 import json
@@ -15,6 +18,7 @@ from statistics import geometric_mean
 import pandas as pd
 import psutil
 import suite_script
+from joblib import Memory
 from suite_tasks import TASKS, Draw
 
 from lit_pretrain.runs.files import read_json
@@ -23,9 +27,9 @@ COMMAND = sys.executable, "-m", "lit_pretrain"
 STATED = {"stated": "", "low": "_low", "high": "_high"}
 
 
-def measured(arguments: list[str], folder: Path) -> tuple[float, float]:
-    """Seconds from an empty cache, and the most gigabytes that any one process had resident."""
-    environment = os.environ | {"LIT_PRETRAIN_CACHE": str(folder / "cache")}
+def measured(arguments: list[str], folder: Path, cache: Path) -> tuple[float, float]:
+    """Seconds, and the most gigabytes that any one process had resident."""
+    environment = os.environ | {"LIT_PRETRAIN_CACHE": str(cache)}
     with (folder / "output.txt").open("w") as log:
         started, most = time.perf_counter(), 0
         running = psutil.Popen(arguments, stdout=log, stderr=log, env=environment)
@@ -39,12 +43,11 @@ def measured(arguments: list[str], folder: Path) -> tuple[float, float]:
     return time.perf_counter() - started, most / 1e9
 
 
-def ours(draw: Draw, folder: Path, effort: str, scored: bool) -> dict[str, object]:
+def ours(draw: Draw, folder: Path, cache: Path, effort: str, scored: bool) -> dict[str, object]:
     shutil.rmtree(folder, ignore_errors=True)
     (data, test), study = draw.lay_out(folder), folder / "study"
     flags = f"--data={data}", f"--effort={effort}", f"--out={study}"
-    seconds, gigabytes = measured([*COMMAND, "compare", *flags], folder)
-    shutil.rmtree(folder / "cache")
+    seconds, gigabytes = measured([*COMMAND, "compare", *flags], folder, cache)
     stated, summary = read_json(study / "best/metrics.json"), (study / "summary.txt").read_text()
     row = {
         "winner": re.findall(r"which is (\S+),", summary)[0],
@@ -77,15 +80,21 @@ def main() -> None:
             draw = TASKS[name].scaled(options.scale).draw(options.data, number)
             row = {"task": name, "draw": number, "labels": len(draw.labelled)}
             row |= {"unlabelled": len(draw.unlabelled)}
-            row |= ours(draw, folder, options.effort, scored=not options.time_only)
+            cache = options.out / f"{name}-cache"
+            if number == 0:
+                shutil.rmtree(cache, ignore_errors=True)
+            row |= ours(draw, folder, cache, options.effort, scored=not options.time_only)
             if not options.time_only:
-                variant, error = min(suite_script.errors(draw).items(), key=lambda pair: pair[1])
+                errors = suite_script.errors(draw, Memory(options.out / "script", verbose=0))
+                variant, error = min(errors.items(), key=lambda pair: pair[1])
                 row |= {"script": 100 * error, "its model": variant}
             saved.write_text(json.dumps(row))
         rows.append(read_json(saved))
     print((table := pd.DataFrame(rows)).round(2).to_string(index=False))
     if "script" in table:
-        ratio = geometric_mean(((table.ours + 1) / (table.script + 1)).dropna())
+        means = table.groupby("task", sort=False)[["ours", "script", "stated"]].mean()
+        ratio = geometric_mean(((means.ours + 1) / (means.script + 1)).dropna())
+        print(f"\n{means.round(1).to_string()}")
         print(f"The geometric mean of (ours + 1) / (the script's + 1) is {ratio:.2f}.")
 
 

@@ -1,9 +1,12 @@
 """What a user would write without us. The best of its variants is chosen with hindsight."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import timm
 import torch
+from joblib import Memory
 from PIL import Image
 from sklearn.ensemble import ExtraTreesClassifier, HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression, RidgeClassifierCV
@@ -16,7 +19,7 @@ BACKBONES = {"vit_small_patch14_dinov2.lvd142m": {"img_size": 224}, "resnet18.a1
 
 
 @torch.no_grad()
-def features(name: str, files: pd.Series) -> np.ndarray:
+def features(name: str, files: list[Path]) -> np.ndarray:
     model = timm.create_model(name, pretrained=True, num_classes=0, **BACKBONES[name]).eval()
     prepare = transforms.Compose(
         [
@@ -47,12 +50,16 @@ def random_convolutions(signals: np.ndarray, count: int = 2000) -> np.ndarray:
     return torch.cat(found, 1).numpy()
 
 
-def errors(draw: Draw) -> dict[str, float]:
-    """Of each variant, on the draw's test examples."""
+def errors(draw: Draw, memory: Memory) -> dict[str, float]:
+    """Of each variant, on the draw's test examples, whose features later draws take from memory."""
     both, count = pd.concat([draw.labelled, draw.test]), len(draw.labelled)
     logistic = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
     if draw.are_images:
-        variants = {name: (logistic, features(name, both.file)) for name in BACKBONES}
+        parts, found = (list(draw.labelled.file), list(draw.test.file)), memory.cache(features)
+        variants = {
+            name: (logistic, np.vstack([found(name, files) for files in parts]))
+            for name in BACKBONES
+        }
     else:
         values = both.drop(columns="label").to_numpy()
         variants = {

@@ -225,7 +225,7 @@ class DBNClassifier(ClassifierMixin, _DBN):  # type: ignore[misc]
 
 
 def _reader(X: Any) -> Reader:
-    return open_reader(objects.content_of(X), Options(label="", purpose="answers"))
+    return open_reader(objects.content_of(X), Options(signal=False, label="", purpose="answers"))
 
 
 def _read(reader: Reader, wanted: InputFormat) -> torch.Tensor:

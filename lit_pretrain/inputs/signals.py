@@ -1,5 +1,6 @@
 """Whether numbers are the steps of a signal or a spectrum, and how they are laid out."""
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Sequence
@@ -22,7 +23,7 @@ MOST_EXAMPLES, MOST_STEPS = 500, 4096
 NEIGHBOURS_LEAVE, BY_CHANCE = 0.98, 1e-4
 # The spreads of four in five pairs of neighbours differ by less than this factor.
 ALIKE_IN_SPREAD = 2.5
-NUMBERED = re.compile(r"(.*?)(\d+(?:[.,]\d+)?)(\D*)")
+NUMBER = re.compile(r"\d+(?:[.,]\d+)?")
 
 
 def has_order(values: NDArray[Any]) -> bool:
@@ -33,6 +34,7 @@ def has_order(values: NDArray[Any]) -> bool:
     """
     from scipy import stats  # It is slow to import, and `predict` never comes here.
 
+    whole = values.shape[1]
     own = np.ma.masked_invalid(
         values[:: len(values) // MOST_EXAMPLES + 1, :MOST_STEPS].astype(float)
     )
@@ -44,13 +46,19 @@ def has_order(values: NDArray[Any]) -> bool:
 
     def likeness(lags: Sequence[int]) -> NDArray[np.float64]:
         """The share of each step's variance that a later one explains."""
-        return np.concatenate([(steps[:, lag:] * steps[:, :-lag]).mean(0) for lag in lags]) ** 2
+        products = [(steps[:, lag:] * steps[:, :-lag]).mean(0) for lag in lags]
+        return np.asarray(np.concatenate(products) ** 2)
 
     count, jumps = len(spreads), np.abs(np.diff(np.log(np.maximum(spreads, 1e-30))))
     near, far = (
         likeness([1]),
         likeness(np.linspace(count / 4, 3 * count / 4, 9, dtype=int).tolist()),
     )
+    # In an image that has been flattened, the pixel below is as alike as the one beside.
+    sides = (side for n in (1, 3) if n * (side := math.isqrt(whole // n)) ** 2 == whole)
+    for side in (side for side in sides if 8 <= side < count):
+        if likeness([side]).mean() > max(near.mean() / 2, 2 * likeness([side // 2]).mean()):
+            return False
     return bool(
         np.quantile(jumps, 0.8) < np.log(ALIKE_IN_SPREAD)
         and 1 - np.median(near) < NEIGHBOURS_LEAVE * (1 - np.median(far))
@@ -88,9 +96,18 @@ def of_array(array: NDArray[Any], path: Path, options: Options) -> Signal | None
 
 def numbered_runs(names: Sequence[str]) -> list[list[str]]:
     """The longest series such as t0, t1, …, by their numbers, and any with the same numbers."""
-    series: dict[tuple[str, str], dict[float, str]] = defaultdict(dict)
+    # By which of a name's numbers counts the steps, and by the text on both sides of it.
+    series: dict[tuple[int, str, str], dict[float, str]] = defaultdict(dict)
     for name in names:
-        if match := NUMBERED.fullmatch(name):
-            series[match[1], match[3]][float(match[2].replace(",", "."))] = name
-    longest = max(map(sorted, series.values()), key=len, default=[])
-    return [[own[n] for n in longest] for own in series.values() if sorted(own) == longest]
+        for place, match in enumerate(NUMBER.finditer(name)):
+            key = place, name[: match.start()], name[match.end() :]
+            series[key][float(match[0].replace(",", "."))] = name
+    for place, before, after in list(series):  # Beside t0, the dash in t-1 is a minus.
+        if before.endswith("-") and (plain := (place, before[:-1], after)) in series:
+            series[plain] |= {-n: name for n, name in series.pop((place, before, after)).items()}
+    if not series:
+        return []
+    longest = max(series, key=lambda key: len(series[key]))
+    steps = sorted(series[longest])
+    alike = (own for key, own in series.items() if key[0] == longest[0] and len(own) == len(steps))
+    return [[own[step] for step in steps] for own in alike if sorted(own) == steps]

@@ -88,7 +88,7 @@ def test_what_a_frame_declares_is_believed(reader):
     assert [(c.role, c.repeats) for c in wanted.columns if c.name == "ward"] == [("ID", True)]
     assert [c.role for c in wanted.columns[-2:]] == ["text", "date"]
     assert [c.categories for c in wanted.inputs] == [
-        ["0", "10", "20"], ["(-1, 2]", "(2, 9]"], [], ["1", "x"],
+        ["0", "10", "20"], ["(-1, 2]", "(2, 9]"], [], ["1", "x"], [],
     ]  # fmt: skip
 
 

@@ -7,7 +7,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lit_pretrain.datamodules import Files
+from lit_pretrain.datamodules import Files, Sample
 from lit_pretrain.errors import DataError
 from lit_pretrain.layers.input_format import Signal
 
@@ -17,6 +17,8 @@ LABELS = np.arange(40) % 2
 NAMES = {
     "steps": lambda channel, step: f"{channel}_t{step}",
     "wavelengths": lambda channel, step: f"{channel} {400 + step / 2} nm",
+    "around zero": lambda channel, step: f"{channel}{step - 20}",
+    "numbered twice": lambda channel, step: f"t{step}_ch{'xyz'.index(channel)}",
     "padded": lambda channel, step: f"{step:03}{channel}",
 }
 
@@ -64,10 +66,10 @@ def test_a_table_without_a_header_may_be_saved_in_any_way(tmp_path, saved):
 
 
 def test_a_table_without_a_header_goes_by_number(tmp_path):
-    rows = pd.DataFrame(np.column_stack([2 * LABELS - 1, WALKS[:, 0]]))
+    rows = pd.DataFrame(np.column_stack([2 * LABELS - 1, WALKS[:, 0]])).astype({0: int})
     rows.to_csv(path := tmp_path / "a_TRAIN.tsv", sep="\t", header=False, index=False)
     with pytest.raises(DataError, match="--no-header"):
-        read(path)
+        read(path, label="1")
     signals, data = read(path, header=False, label="1")
     assert signals.equal(torch.tensor(WALKS[:, :1]).float()) and data.classes == ["1", "-1"]
     rows.iloc[:, 2:].to_csv(short := tmp_path / "b.tsv", sep="\t", header=False, index=False)
@@ -104,3 +106,11 @@ def test_a_long_picture_stays_one(tmp_path):
     np.savez(path, x=np.zeros((40, 3, 9, 9)), y=LABELS)
     with pytest.raises(DataError, match="A signal is 4 or more steps"):
         read(path, signal=True)
+
+
+def test_flattened_digits_are_no_signal_and_whole_counts_are_one(tmp_path):
+    digits = Sample().split("test")[:300]
+    np.savez(path := tmp_path / "a.npz", x=digits.inputs().flatten(1), y=digits.labels)
+    assert read(path)[0] is None
+    counts = (1000 * (WALKS[:, 0] + 30 + 40 * LABELS[:, None])).astype(int)
+    assert read(table(tmp_path, counts, [f"{400 + n} nm" for n in range(50)]))[0] is not None

@@ -62,6 +62,22 @@ trees:
   networks: {net: {layers: {}}}
   recipes: {}
   methods: {trees: {stages: [rival: GradientBoosting]}}
+signals:
+  model:
+    class_path: RidgeProbe
+    init_args:
+      preprocessing: [AsSignal]
+      layers: {kernels: {class_path: RandomKernels, init_args: {kernels: 2}}}
+  data: {class_path: Files, init_args: {path: signals.tsv, header: false, label: "1"}}
+  trainer: {max_steps: 1}
+dates:
+  data: {class_path: Files, init_args: {path: dated.csv, label: price}}
+  labels: [pool]
+  folds: 2
+  workers: 1
+  networks: {net: {layers: {}}}
+  recipes: {}
+  methods: {linear: {stages: [rival: LinearModel]}}
 backbone:
   model:
     class_path: RidgeProbe
@@ -90,6 +106,10 @@ def main(folder):
     )
     table.loc[3, "size"] = None
     table.to_csv("table.csv", index_label="id")
+    days = pd.Timestamp("2024-01-01") + pd.to_timedelta(random.permutation(400)[:40], "D")
+    table[["price", "size"]].assign(day=days.strftime("%d/%m/%Y")).to_csv("dated.csv", index=False)
+    walks = np.column_stack([np.arange(20) % 2, random.normal(size=(20, 30)).cumsum(1)])
+    np.savetxt("signals.tsv", walks, "%.4g", "\t")
     for name, config in RUNS.items():
         Path("given.yaml").write_text(yaml.safe_dump(config, sort_keys=False))
         cli.main(

@@ -21,6 +21,10 @@ SINCE_FORMAT_3 = {
     "trees/best": ("table.csv", "trees.csv"),
     "backbone": ("images.npz", "backbone.csv"),
 }
+SINCE_FORMAT_4 = {
+    "signals": ("signals.tsv", "signals.csv"),
+    "dates/best": ("dated.csv", "dates.csv"),
+}
 
 
 @pytest.fixture(params=range(1, FORMAT + 1))
@@ -31,11 +35,12 @@ def stored(request, command):
 @pytest.mark.parametrize(
     ("stored", "run"),
     [(version, run) for version in range(1, FORMAT + 1) for run in ANSWERS]
-    + [(version, run) for version in range(3, FORMAT + 1) for run in SINCE_FORMAT_3],
+    + [(version, run) for version in range(3, FORMAT + 1) for run in SINCE_FORMAT_3]
+    + [(version, run) for version in range(4, FORMAT + 1) for run in SINCE_FORMAT_4],
     indirect=["stored"],
 )
 def test_a_run_gives_the_same_predictions(stored, command, run):
-    data, answers = (ANSWERS | SINCE_FORMAT_3)[run]
+    data, answers = (ANSWERS | SINCE_FORMAT_3 | SINCE_FORMAT_4)[run]
     assert command("predict", run, f"--data={data}", f"--to=now-{answers}").status == 0
     if answers.endswith(".npy"):
         np.testing.assert_allclose(np.load(f"now-{answers}"), np.load(answers), atol=1e-5)

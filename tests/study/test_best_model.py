@@ -185,5 +185,5 @@ def test_a_backbone_from_a_file_is_probed_tuned_and_judged(command, tiny_weights
     assert study.best.layers["backbone"].resize.crop == 0.8
     assert list(study.predict(pixels).prediction) == list(labels)
     assert command("fit", "--config=study/best/config.yaml", "--out=again").status == 0
-    again = lit_pretrain.load("again").state_dict()
-    torch.testing.assert_close(again, study.best.state_dict(), atol=1e-4, rtol=1e-4)
+    again, best = lit_pretrain.load("again"), study.best.forget_calibration()
+    torch.testing.assert_close(again.state_dict(), best.state_dict(), atol=1e-4, rtol=1e-4)

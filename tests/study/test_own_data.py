@@ -88,11 +88,13 @@ def test_a_table_gets_a_plan_a_verdict_and_a_model_that_predicts(study, command)
         "probability",
         "probability_<b>fêlé",
         "probability_=bad()",
+        "unsure",
+        "unfamiliar",
     ]
     assert answers.input[7] == "'=R7" and set(answers.prediction) == {"'=bad()", "<b>fêlé"}
     raw = torch.tensor(table.iloc[:, :10].assign(site=np.arange(150) % 2).to_numpy()).float()
     expected = lit_pretrain.load("study/best")(raw).softmax(1).detach()
-    np.testing.assert_allclose(answers.iloc[:, 3:], expected, atol=1e-5)
+    np.testing.assert_allclose(answers.iloc[:, 3:5], expected, atol=1e-5)
     assert "already complete" in command("compare", "--config=study/config.yaml", "--out=study").out
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from lit_pretrain.errors import DataError
+from lit_pretrain.inputs.arrays import Arrays
 from lit_pretrain.inputs.images import Images
 from lit_pretrain.inputs.list_columns import CHECK, FROM, GUARD, INPUT, LABEL, PICKED, PICKS
 from lit_pretrain.inputs.lists.matching import Directory, looks_like_a_file
@@ -79,7 +80,7 @@ class LabelList:
             if any(map(looks_like_a_file, table.sheet.columns)) or directory.find(key):
                 table = Table(self.path, replace(table.options, header=False, columns=[]))
                 key = _best_matching(table, directory)
-        table.label = self._label_column(table, key)
+        table.label = self._label_column(table, key, readers[0])
         index, is_ours = table.index(), key == table.sheet.find(INPUT)
         rows = index.assign(
             name=cells_of(table, key),
@@ -116,11 +117,16 @@ class LabelList:
             )
         return picks
 
-    def _label_column(self, table: Table, key: str) -> str:
+    def _label_column(self, table: Table, key: str, main: Reader) -> str:
         sheet, asked = table.sheet, self._asked.label
-        if asked and key != sheet.find(INPUT):
-            return sheet.find(asked) or sheet.find(LABEL) or table.column(asked)
-        if found := sheet.find(LABEL) or sheet.find(asked or ""):
+        is_ours = self.adds or all(map(sheet.find, (INPUT, "prediction")))
+        # `--label` may name the data's own column or key, and no column of this list.
+        is_mains = (
+            main.sheet.find(main.label) if isinstance(main, Table) else isinstance(main, Arrays)
+        )
+        if asked and not is_ours and (sheet.find(asked) or not is_mains):
+            return table.column(asked)
+        if found := sheet.find(LABEL):
             return found
         group = sheet.find(self._asked.named_group or "")
         others = [n for n in sheet.columns if n not in (key, group, PICKED, FROM, CHECK)]

@@ -97,9 +97,8 @@ class Listing:
         found = [rows or (directory.find_moved(n) if may else []) for rows, n, may in moved]
         found = self._checked(own, found) if own.adds else found
         for place, (name, home) in enumerate(zip(names, own.rows["home"], strict=True)):
-            rows = found[place] = [r for r in found[place] if directory.homes[r] == home] or found[
-                place
-            ]
+            at_home = [row for row in found[place] if directory.homes[row] == home]
+            rows = found[place] = at_home or found[place]
             if named[place] and not rows:
                 raise DataError(
                     f"In {path}, input {name} is no longer the example that was suggested. If the "

@@ -70,7 +70,9 @@ def find_header(heads: Mapping[str, list[Row]], known: Known, path: Path) -> Hea
     Args:
         heads: The first rows, as each delimiter would part them.
     """
-    expected = set(map(key_of, (known.label, *known.columns))) if known.has_header else set()
+    # A label's number may as well be a cell of data.
+    names = [*known.columns, *([] if known.label.isdigit() else [known.label])]
+    expected = set(map(key_of, names)) if known.has_header else set()
     candidates = (one for mark, rows in heads.items() for one in _candidates(rows, mark, expected))
 
     def merit(header: Header) -> tuple[int, ...]:

@@ -55,6 +55,8 @@ class Table(Reader):
         else:
             whole = read_csv(path, known, options.encoding)
         self.note(*whole.notes)
+        if not (self.has_header or options.label) and options.purpose == "data":
+            self.note("No column is taken for the label. If one is, give --label its number.")
         self._numbers = Numbers(whole, path, options.decimal)
         self._places, self._summaries = self._examples_of(whole)
         self.sheet = _only(whole, self._places)
@@ -264,7 +266,8 @@ class Table(Reader):
                 f"In {self.path.name}, {name} has {cells} that are no date, and count as gaps."
             )
         order = roles.settled_order(dates, self.options.dates or column.order, name, self.path)
-        if len(dates.by_order) > 1 and not self.options.dates and self.options.purpose != "data":
+        is_trainings = len(dates.by_order) > 1 and order != dates.usual and not self.options.dates
+        if is_trainings and self.options.purpose != "data":
             self.note(
                 f"In {self.path.name}, {dates.example} in {name} was read {order}, as in training. "
                 "--dates names the other order."

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from lit_pretrain.errors import DataError
+from lit_pretrain.inputs import signals
 from lit_pretrain.inputs.ranges import is_blurred
 from lit_pretrain.inputs.reader import Options
 from lit_pretrain.inputs.tables.categories import Tally, tally
@@ -70,6 +72,13 @@ class Judge:
     def notes(self) -> Iterator[str]:
         return (NOTES[kind].format(listed(names)) for kind, names in self._noted.items() if names)
 
+    @cached_property
+    def _in_a_series(self) -> set[str]:
+        """Such as a spectrum's counts, which are no IDs. Without a header, the first few may be."""
+        runs = signals.numbered_runs(list(self._sheet.columns))
+        first = 0 if self._options.header else 3
+        return {name for run in runs if len(run) >= signals.FEWEST_STEPS for name in run[first:]}
+
     def as_given(self, name: str, cells: pa.ChunkedArray, role: Role) -> Column:
         """A column whose role the user has given. One that names who was measured still groups."""
         is_id = role == "ID" or (
@@ -98,7 +107,12 @@ class Judge:
         return self._by_values(name, cells)
 
     def _date(self, name: str, dates: Dates) -> Column:
-        order = self._options.dates
+        if dates.may_start_with_the_year:
+            raise DataError(
+                f"In {self._path}, column {name} has dates such as {dates.example}, which may "
+                "start or end with the year. Write the years in full, or --ignore the column."
+            )
+        order = self._options.dates or dates.usual
         if order is None and len(dates.by_order) > 1 and len(dates.in_order) == 1:
             [order] = dates.in_order
             self._noted["order"].append(f"{name} ({dates.example} is {order})")
@@ -155,7 +169,7 @@ class Judge:
         if column.span.low == column.span.high:
             return Column(name, "constant")
         self._noted["offset"] += [name] * is_blurred(values)
-        if len(values) <= FEW_VALUES or (values % 1).any():
+        if len(values) <= FEW_VALUES or (values % 1).any() or name in self._in_a_series:
             return column
         if len(np.unique(values)) < len(values):
             if self._options.group is None and self._numbers_the_subjects(values):
@@ -208,10 +222,11 @@ def settled_order(dates: Dates, known: DateOrder | None, name: str, path: Path) 
     """The cells' own order of day and month, or else the one that is known."""
     if len(dates.by_order) == 1:
         return next(iter(dates.by_order))
-    if known is None:
+    if (known := known or dates.usual) is None:
         raise DataError(
             f"In {path}, column {name} has dates such as {dates.example}, whose day and month "
-            "could be either way round. Add --dates day-first or --dates month-first."
+            "could be either way round. Add --dates day-first or --dates month-first. In a "
+            "DataFrame, pd.to_datetime settles it too."
         )
     return known
 

@@ -23,6 +23,8 @@ from lit_pretrain.wording import listed
 
 # It marks a sheet whose cells are all text. Unlike a comma, it says nothing of the decimal mark.
 NO_DELIMITER = "\t"
+MERGED = re.compile(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
+UNSAVED_FORMULA = re.compile(rb'<c r="(\w+)"(?![^>]*t="str")[^>]*><f[^<]*</f>(<v ?/>|<v></v>)?</c>')
 Cells = tuple[Any, ...]
 
 
@@ -56,7 +58,10 @@ def _rows_of_the_sheet(path: Path, known: Known, options: Options) -> list[Cells
             warnings.catch_warnings(action="ignore"),
             closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book,
         ):
-            rows = list(_rows(_chosen(book.worksheets, path, known, options), path))
+            sheet = _chosen(book.worksheets, path, known, options)
+            rows = list(_rows(sheet, path))
+            with sheet._get_source() as source:  # Read row by row, it gives these in no other way.
+                _restore(rows, source.read(), path)
     except (DataError, MemoryError):
         raise
     except Exception as error:  # Damaged bytes can raise nearly anything in the parser.
@@ -99,6 +104,24 @@ def _rows(sheet: Any, path: Path) -> Iterator[Cells]:
         limits.check_workbook(path, count := count + max(len(row), 1))
         filled = (place for place in range(len(row), 0, -1) if _is_filled(row[place - 1]))
         yield tuple(row[: next(filled, 0)])
+
+
+def _restore(rows: list[Cells], xml: bytes, path: Path) -> None:
+    """A cell that is merged over several rows, such as a patient's, belongs to each of them."""
+    from openpyxl.utils import range_boundaries
+
+    if unsaved := UNSAVED_FORMULA.search(xml):
+        raise DataError(
+            f"In {path}, the formula in {unsaved[1].decode()} has no saved value. Open the file in "
+            "a spreadsheet, and save it."
+        )
+    for merged in MERGED.findall(xml):
+        column, top, _, bottom = range_boundaries(merged.decode())
+        if top <= len(rows) and column <= len(first := rows[top - 1]):
+            for place in range(top, min(bottom, len(rows))):
+                if own := rows[place]:
+                    before = (*own, *[None] * column)[: column - 1]
+                    rows[place] = (*before, first[column - 1], *own[column:])
 
 
 def _column(name: str, cells: Cells, path: Path, options: Options) -> pa.ChunkedArray:

@@ -83,13 +83,12 @@ class TableEncoding(Preprocessing):
     def fit(self, batches: Iterable[Tensor]) -> None:
         count, mean, squares = torch.zeros(3, len(self.numbers), dtype=torch.float64)
         self.seen.zero_()
-        ends: list[Tensor] = []
+        if self.dates:
+            self.earliest[self.dates], self.latest[self.dates] = FAR, -FAR
         for batch in batches:
-            ends += (
-                [batch.nan_to_num(FAR).amin(0), batch.nan_to_num(-FAR).amax(0)]
-                if self.dates
-                else []
-            )
+            if self.dates:  # The other columns' bounds are as wide as they can be.
+                self.earliest.copy_(self.earliest.minimum(batch.nan_to_num(FAR).amin(0)))
+                self.latest.copy_(self.latest.maximum(batch.nan_to_num(-FAR).amax(0)))
             self.seen.copy_(self.seen.maximum(self._one_hot(batch).amax(0)))
             # Welford's update, a batch at a time, and over the values that are there.
             values = batch[:, self.numbers].cpu().double()
@@ -98,9 +97,6 @@ class TableEncoding(Preprocessing):
             squares = squares + (before * (values - mean)).nansum(0)
         if self.channels:
             count, mean, squares = _by_channel(self.channels, count, mean, squares)
-        if self.dates:
-            self.earliest[self.dates] = torch.stack(ends[::2]).amin(0)[self.dates]
-            self.latest[self.dates] = torch.stack(ends[1::2]).amax(0)[self.dates]
         deviation = (squares / count.clamp(min=1)).sqrt()
         self.mean.copy_(mean)
         self.deviation.copy_(deviation.where(deviation > 0, 1.0))

@@ -48,7 +48,8 @@ def _in_its_own_units(findings: Findings) -> Iterator[str]:
     if margins := sorted(
         {f"{margin:.3g}" for _, margin in calibration_of(findings).margins}, key=float
     ):
-        yield f"{COVERAGE:.0%} of the model's answers should be off by less than {' to '.join(margins)}."
+        reach = " to ".join(margins)
+        yield f"{COVERAGE:.0%} of the model's answers should be off by less than {reach}."
 
 
 def _fewer_labels(findings: Findings) -> Iterator[str]:

@@ -39,7 +39,7 @@ class DataSummary:
         wanted = self.survey.format
         if signal := wanted.signal:
             names = [column.name for column in wanted.inputs]
-            source = f"The columns {names[0]} to {names[-1]} are" if names else "Each example is"
+            source = f"All from {names[0]} to {names[-1]} are" if names else "Each example is"
             facts["Signal"] = (
                 f"{source} taken for a signal, with {counted(signal.channels, 'channel')} of "
                 f"{signal.steps:,} steps. --signal no turns that off."

@@ -169,3 +169,11 @@ def test_a_tables_list_goes_by_its_id_and_never_by_position(tmp_path):
     for header, fault in {"patient_id": "1 could mean 3 examples", "row": "isn't clear"}.items():
         with pytest.raises(DataError, match=fault):
             labels_of(Files(path, label=listed(tmp_path, f"{header},label\n1,a\n2,b\n")))
+
+
+@pytest.mark.parametrize("key", ["file", "input"])
+def test_the_column_that_is_asked_for_is_never_replaced(photos, tmp_path, key):
+    own = [listed(tmp_path, f"{key},label,breed\n001,cat,manx\n002,dog,pug\n")]
+    assert Files(photos, label="breed", label_lists=own).classes == ["manx", "pug"]
+    with pytest.raises(DataError, match="no column named bred"):
+        labels_of(Files(photos, label="bred", label_lists=own))

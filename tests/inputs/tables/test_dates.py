@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 import torch
 from hypothesis import given, settings
@@ -8,6 +9,7 @@ from hypothesis import strategies as st
 from lit_pretrain.datamodules import Files
 from lit_pretrain.errors import DataError
 from lit_pretrain.inputs import Options, open_reader
+from lit_pretrain.inputs.tables.dates import dates_in
 from lit_pretrain.layers import TableEncoding
 
 EPOCH = pd.Timestamp("1970-01-01")
@@ -57,6 +59,35 @@ def test_every_ordinary_spelling_gives_the_same_days(tmp_path_factory, spelling,
     days, wanted, _ = read(tmp_path_factory.getbasetemp() / "dates.csv", words)
     expected = torch.tensor(((moments - EPOCH) / pd.Timedelta(days=1)).to_numpy()).float()
     assert wanted.inputs[0].role == "date" and days.equal(expected)
+
+
+@pytest.mark.parametrize(
+    ("cell", "moment"),
+    [
+        ("Jan-21", "2021-01-01"),
+        ("5/23/55", "1955-05-23"),
+        ("19-Jul-70", "1970-07-19"),
+        ("2024-01-31 10:00 GMT+2", "2024-01-31 08:00"),
+        ("Jan 5", None),
+        ("today", None),
+    ],
+)
+def test_what_a_parser_would_misread(cell, moment):
+    [days] = dates_in(pa.chunked_array([[cell]]), is_known=True).by_order.values()
+    np.testing.assert_allclose(
+        days, (pd.Timestamp(moment) - EPOCH) / pd.Timedelta(days=1), atol=1e-9
+    )
+
+
+def test_what_only_looks_like_dates_and_what_hardly_does(tmp_path):
+    path, days = tmp_path / "t.csv", pd.date_range("2024-01-01", periods=40)
+    assert dates_in(pa.chunked_array([[31_000, 42_000]]), "sales_to_date") is None
+    assert read(path, ["unknown", *days.astype(str)])[1].inputs[0].role == "date"
+    with pytest.raises(DataError, match="may start or end with the year"):
+        read(path, days.strftime("%y-%m-%d"))
+    words = days[1:12].strftime("%m.%d.%Y")
+    assert read(path, words, dates="month-first")[0].diff().eq(1).all()
+    assert read(path, words)[0].diff().gt(27).all()
 
 
 def test_a_zone_and_a_frames_own_type_give_the_same_moments(tmp_path):

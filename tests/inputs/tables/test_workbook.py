@@ -98,3 +98,17 @@ def test_what_is_no_table_or_too_large_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "UNPACKED_ALLOWANCE", 10**5)
     with pytest.raises(DataError, match="unpacks to over"):
         _ = Files(path).survey
+
+
+def test_merged_cells_group_their_rows_and_a_formula_needs_its_value(tmp_path):
+    rows = CLEAN.drop(columns="part_id").assign(patient_id=np.arange(40) // 4, label="ok")
+    rows.loc[::3, "label"] = "worn"
+    book = openpyxl.load_workbook(path := workbook(tmp_path / "b.xlsx", One=rows_of(rows)))
+    for top in range(2, 42, 4):
+        book.active.merge_cells(f"G{top}:G{top + 3}")
+    book.save(path)
+    assert len(set(Files(path, copies="none").survey.ties.units)) == 10
+    book.active["B2"] = "=1+1"
+    book.save(path)
+    with pytest.raises(DataError, match="formula in B2 has no saved value"):
+        _ = Files(path).survey

@@ -28,6 +28,9 @@ data:
     label_lists: null
     label_pattern: null
     header: true
+    sheet: null
+    dates: null
+    signal: null
     labels: null
     fold: 0
     batch_size: 128

@@ -20,7 +20,7 @@ model:
               energy: classic
           hidden: null
     preprocessing: null
-    pretrained: study/stages/caa7dbd75b933f68f4d1015c.best.ckpt
+    pretrained: study/stages/192facc773dee7031644ceba.best.ckpt
     refit_preprocessing: false
     statistics: unlabelled
     split: train
@@ -63,6 +63,9 @@ data:
     label_lists: null
     label_pattern: null
     header: true
+    sheet: null
+    dates: null
+    signal: null
     labels: all
     fold: 2
     batch_size: 64
