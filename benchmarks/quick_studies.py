@@ -41,15 +41,6 @@ def true_error(model: Network, test: Path, labels: pd.Series) -> float:
     return float((np.array(model.classes)[scores.argmax(1)] != labels).mean())
 
 
-def confidence_gap(model: Network, test: Path, labels: pd.Series) -> Row:
-    """The mean probability of its answers and its accuracy, in percent."""
-    scores = scores_on(model, test)
-    answers = scores.argmax(1, keepdim=True)
-    sure = 100 * float(model.logits_from(scores).softmax(1).gather(1, answers).mean())
-    right = 100 * float((np.array(model.classes)[answers[:, 0]] == labels).mean())
-    return {"confidence": sure, "accuracy": right, "gap": sure - right}
-
-
 def stated(study: lit_pretrain.Study, name: str = "test_error") -> list[float]:
     """A figure of `best/metrics.json` and the ends of its interval, in percent."""
     saved = read_json(study.folder / "best/metrics.json")

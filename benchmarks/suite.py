@@ -25,6 +25,8 @@ from lit_pretrain.runs.files import read_json
 
 COMMAND = sys.executable, "-m", "lit_pretrain"
 STATED = {"stated": "", "low": "_low", "high": "_high"}
+GAIN = re.compile(r"labels, unlabelled data .*? The gain is (\S+) points \((\S+) to (\S+)\)")
+MEANS = ["ours", "script", "stated", "confidence less accuracy", "unfamiliar", "gain"]
 
 
 def measured(arguments: list[str], folder: Path, cache: Path) -> tuple[float, float]:
@@ -49,18 +51,22 @@ def ours(draw: Draw, folder: Path, cache: Path, effort: str, scored: bool) -> di
     flags = f"--data={data}", f"--effort={effort}", f"--out={study}"
     seconds, gigabytes = measured([*COMMAND, "compare", *flags], folder, cache)
     stated, summary = read_json(study / "best/metrics.json"), (study / "summary.txt").read_text()
+    gain = map(float, found.groups()) if (found := GAIN.search(" ".join(summary.split()))) else ()
     row = {
         "winner": re.findall(r"which is (\S+),", summary)[0],
         "seconds": round(seconds),
         "gigabytes": round(gigabytes, 2),
         **{name: 100 * stated[f"test_error{end}"] for name, end in STATED.items()},
+        **dict(zip(("gain", "gain low", "gain high"), gain, strict=False)),
     }
     if scored:
         answers = folder / "answers.csv"
         predict = "predict", str(study / "best"), f"--data={test}", f"--to={answers}"
         subprocess.run([*COMMAND, *predict], check=True, capture_output=True)
-        guesses = pd.read_csv(answers, dtype=str).prediction
-        row["ours"] = 100 * (guesses.to_numpy() != draw.test.label.to_numpy()).mean()
+        said = pd.read_csv(answers, dtype={"prediction": str})
+        are_right = said.prediction.to_numpy() == draw.test.label.to_numpy()
+        row["ours"], row["unfamiliar"] = 100 * (~are_right).mean(), 100 * said.unfamiliar.mean()
+        row["confidence less accuracy"] = 100 * (said.probability - are_right).mean()
     return row
 
 
@@ -92,7 +98,7 @@ def main() -> None:
         rows.append(read_json(saved))
     print((table := pd.DataFrame(rows)).round(2).to_string(index=False))
     if "script" in table:
-        means = table.groupby("task", sort=False)[["ours", "script", "stated"]].mean()
+        means = table.groupby("task", sort=False)[table.columns.intersection(MEANS)].mean()
         ratio = geometric_mean(((means.ours + 1) / (means.script + 1)).dropna())
         print(f"\n{means.round(1).to_string()}")
         print(f"The geometric mean of (ours + 1) / (the script's + 1) is {ratio:.2f}.")

@@ -1,4 +1,4 @@
-"""Whether probabilities, intervals, cautions, suspects and forecasts are true. It can go on."""
+"""Whether intervals, cautions, suspects and forecasts are true. A stopped run goes on."""
 
 import argparse
 from dataclasses import replace
@@ -9,18 +9,11 @@ import estimates
 import numpy as np
 import pandas as pd
 from PIL import Image
-from quick_studies import Row, confidence_gap, once, quick_study, stated, true_error
+from quick_studies import Row, once, quick_study, stated, true_error
 from sklearn.datasets import load_breast_cancer
 from suite_tasks import TASKS, Draw
 
 FLIPPED, REVIEWED, STRANGERS = 30, 300, 200
-
-
-def calibration(task: str, data: Path, number: int, folder: Path) -> Row:
-    draw = TASKS[task].draw(data, number)
-    given, test = draw.lay_out(folder)
-    study = quick_study(given, out=folder / "study", task="classes")
-    return confidence_gap(study.best, test, draw.test.label)
 
 
 def intervals(task: str, data: Path, number: int, folder: Path) -> Row:
@@ -91,10 +84,9 @@ def forecast(task: str, data: Path, number: int, folder: Path) -> Row:
 
 
 CHECKS = {
-    "calibration": (calibration, list(TASKS), 3),
     "intervals": (intervals, ["quantity"], 10),
     "unfamiliar": (unfamiliar, ["steel", "letter", "pen-digits", "magic"], 1),
-    "suspects": (suspects, ["steel", "eurosat", "pen-digits", "breast-cancer"], 2),
+    "suspects": (suspects, ["steel", "eurosat", "pen-digits", "breast-cancer"], 3),
     "forecast": (forecast, ["steel", "eurosat", "pen-digits"], 7),
 }
 

@@ -1,21 +1,37 @@
 from importlib import import_module
+from inspect import isabstract
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
 from apple_gpu import apple_gpu
+from torch.utils._pytree import tree_map
 
-from lit_pretrain import Pretrainer, generative, training
+import lit_pretrain
+from lit_pretrain import FineTuner, Pretrainer, generative, modules, rules, training
 from lit_pretrain.callbacks import Pictures
 from lit_pretrain.errors import ConfigError
-from lit_pretrain.modules import Augmentation
+from lit_pretrain.layers import AsSignal, Backbone, Cautious, Convolutional, NoisyReLU
+from lit_pretrain.modules import Augmentation, RidgeProbe
 from lit_pretrain.noise import Noise
+from lit_pretrain.transforms import Warping
 
 CASES = [
     "cd", "dsm", "msda", "example", "pcd", "sparse pooling", "fine-tuner", "batch norm", "probe",
     "hebbian", "contrastive", "self-trainer", "propagation",
 ]  # fmt: skip
+STORED = Path(__file__).parents[1] / "stored/format-4"
+
+
+def test_no_module_or_rule_is_left_out(own_data):
+    stages = [import_module("jobs").CASES[case]()[0] for case in CASES]
+    plans = [plan for stage in stages for plan in getattr(stage, "plans", {}).values()]
+    tried = {kind for own in (*stages, *(p.rule for p in plans)) for kind in type(own).__mro__}
+    public = [getattr(home, name) for home in (modules, rules) for name in home.__all__]
+    wanted = {k for k in public if issubclass(k, modules.StageModule | rules.Rule)}
+    assert {kind for kind in wanted - tried if not isabstract(kind)} == set()
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -34,6 +50,39 @@ def test_each_module_and_callback_matches_its_cpu_result(toy, train, tmp_path, c
         found = trained("mps")
     assert {"mm", "addmm", "convolution"} & operators
     torch.testing.assert_close(found, trained("cpu"), rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize("name", ["test_vit", "test_resnet"])
+def test_a_backbone_is_probed_and_tuned_as_on_the_cpu(toy, train, tiny_weights, name):
+    def answers(accelerator):
+        data, backbone = toy(20), Backbone(name, weights=tiny_weights(name), size=32, depths=2)
+        probe = train(RidgeProbe(layers={"net": backbone}), data, accelerator=accelerator)
+        (tuner := FineTuner()).start_from(probe.network)
+        train(tuner, data, accelerator=accelerator, max_steps=1)
+        return training.evaluate(tuner.network, data, "val", accelerator)["val_loss"]
+
+    with apple_gpu() as operators:
+        found = answers("mps")
+    assert "convolution_backward" in operators and found == pytest.approx(answers("cpu"), abs=0.01)
+
+
+def test_a_signal_is_warped_and_learned_there(toy, train):
+    layers = {"conv1": Convolutional(4, (1, 5), hidden=NoisyReLU())}
+    stage = FineTuner(layers=layers, preprocessing=[AsSignal(2)], augmentation=Warping(stretch=0.1))
+    with apple_gpu() as operators:
+        train(stage, toy(), accelerator="mps")
+    assert "gather" in operators
+
+
+@pytest.mark.parametrize("run", ["trees/best", "dates/best", "signals"])
+def test_a_finished_model_answers_there_as_on_the_cpu(run):
+    network = lit_pretrain.load(STORED / run)
+    model = Cautious(network) if network.familiarity else network
+    expected = model(inputs := torch.rand(5, *network.input_shape))
+    with apple_gpu() as operators:
+        found = tree_map(torch.Tensor.cpu, model.to("mps")(inputs.to("mps")))
+    assert operators
+    torch.testing.assert_close(found, expected)
 
 
 @pytest.mark.parametrize("labels", [[0, 0, 0, 1], [0.5, 1.25, 7.75, 3.5, 2.25]])

@@ -96,7 +96,6 @@ def _floor(findings: Findings) -> Iterator[str]:
     count = min(len(np.unique(units)), findings.fewest_units)
     if min(arm.test_error.margin for arm in arms) <= 3 / count:
         yield (
-            f"What {count:,.0f} independent tests don't show may still be true of 3 in every "
-            f"{count:,.0f}, so no interval in the table or the verdicts is under ± "
-            f"{300 / count:.2f}."
+            f"With {count:,.0f} independent tests, a mistake that affects {300 / count:.2f}% of "
+            "examples could go unseen, so no interval in the table or the verdicts is narrower."
         )

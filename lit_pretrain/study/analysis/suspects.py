@@ -15,7 +15,7 @@ WRONG_SHARES = (0.005, 0.01, 0.02, 0.03, 0.05, 0.07, 0.1, 0.14, 0.2, 0.3)
 FACTORS = tuple(1.15**step for step in range(12))
 # A share this much greater must make the labels e times as likely. A model's own mistakes would
 # otherwise pass for wrong labels, since both look alike.
-USUAL_WRONG_SHARE = 0.03
+USUAL_WRONG_SHARE = 0.08
 MOST_FITTED = 5000
 # Of a 90% interval. For normal misses it is four deviations.
 MARGINS_OF_AN_OUTLIER = 2.5

@@ -106,7 +106,7 @@ def test_the_verdict_comes_first_and_the_page_stands_alone(trained):
     assert text(parts["verdict"]) == " ".join(said)
     assert not re.search(r"<script|<link|<i>|url\(|@import|https?:", page)
     sources = re.findall(r'src="(.*?)"', page)
-    assert len(sources) == 4 + examples.MOST_SHOWN
+    assert len(sources) == 6 + examples.MOST_SHOWN
     assert all(
         pixels(base64.b64decode(s.removeprefix("data:image/png;base64,"))).any() for s in sources
     )
