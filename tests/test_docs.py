@@ -90,7 +90,7 @@ def test_every_command_and_flag_for_own_data_is_documented():
     assert (
         not set(data_flags.FLAGS)
         - {"--unlabelled", "--image_size", "--missing_labels", "--label_pattern"}
-        - words("own-data.md")
+        - words("own-data.md", "estimates.md")
     )
 
 
