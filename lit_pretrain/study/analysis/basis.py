@@ -96,6 +96,6 @@ def _floor(findings: Findings) -> Iterator[str]:
     count = min(len(np.unique(units)), findings.fewest_units)
     if min(arm.test_error.margin for arm in arms) <= 3 / count:
         yield (
-            f"With {count:,.0f} independent tests, a mistake that affects {300 / count:.2f}% of "
-            "examples could go unseen, so no interval in the table or the verdicts is narrower."
+            f"With only {counted(round(count), 'independent test')}, some mistakes could go "
+            f"unseen, so no interval in the table or the verdicts is under ± {300 / count:.2f}."
         )
