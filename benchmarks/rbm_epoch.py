@@ -16,6 +16,7 @@ from torch import Tensor
 from torch.utils.data import TensorDataset
 
 from lit_pretrain import training
+from lit_pretrain.runtime.memory import keep_freed_memory
 from lit_pretrain.settings.parser import stage_parser
 from lit_pretrain.training import fit
 
@@ -69,6 +70,7 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
     options = parser.parse_args()
     logging.disable(logging.INFO)
+    keep_freed_memory()  # As the command line does. The rivals gain from it too.
     torch.set_num_threads(options.threads)
     images = build(options.root).data.split("unlabelled").inputs().flatten(1)
     rivals = {

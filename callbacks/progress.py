@@ -7,11 +7,13 @@ from pytorch_lightning.callbacks import ProgressBar
 from tqdm.auto import tqdm
 
 from lit_pretrain.modules import Pretrainer
-from lit_pretrain.runtime.lightning_internals import resumes_inside_an_epoch
+from lit_pretrain.runtime.lightning_internals import batches_begun, resumes_inside_an_epoch
 
 
 class Progress(ProgressBar):
     """One bar for each pretrained layer, or for a whole supervised run, with the time left."""
+
+    allows_bursts = True
 
     def __init__(self) -> None:
         super().__init__()
@@ -53,10 +55,9 @@ class Progress(ProgressBar):
             )
 
     def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, *args: Any) -> None:
-        accumulating = (
-            args[-1] + 1
-        ) % trainer.accumulate_grad_batches and not trainer.is_last_batch
-        if not accumulating and self._bar.update():
+        taken = batches_begun(trainer) - args[-1]
+        accumulating = (args[-1] + 1) % trainer.accumulate_grad_batches
+        if (trainer.is_last_batch or not accumulating) and self._bar.update(taken):
             self._bar.set_postfix(trainer.progress_bar_metrics, refresh=False)
 
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:

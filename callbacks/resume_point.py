@@ -31,6 +31,7 @@ class ResumePoint(Checkpoint):
     """
 
     incidental_settings = frozenset({"path", "stop_file"})
+    allows_bursts = True
 
     def __init__(
         self,

@@ -1,6 +1,7 @@
 """All randomness: a function of the seed and the place in training, never of global state."""
 
 import hashlib
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
@@ -60,6 +61,15 @@ class Noise:
         # Large batches leave a dense layer column by column, so their noise is laid out alike.
         return self._draw(like.mT, Tensor.uniform_).mT
 
+    def coins(self, chances: Tensor) -> Tensor:
+        """Ones with these probabilities, and otherwise zeros: (examples, units), or any shape."""
+        is_batch = chances.ndim == 2 + (len(self.seeds) > 1)
+        is_large = chances.numel() >= LARGE_DRAW * len(self.seeds)
+        if not (is_batch and is_large and chances.is_cpu and chances.dtype == torch.float32):
+            return self.uniform(chances).lt_(chances)
+        each = [_uniform_batch(*chances.shape[-2:], own) for own in self._ready(chances.device)]
+        return (each[0] if len(each) == 1 else torch.stack(each)).mT.lt_(chances)
+
     def normal(self, like: Tensor) -> Tensor:
         """Standard normal."""
         return self._draw(like, Tensor.normal_)
@@ -97,6 +107,18 @@ class Noise:
                 generator.manual_seed(seed + self._step)
             self._seeded = True
         return self._generators
+
+
+def _uniform_batch(examples: int, units: int, generator: Generator) -> Tensor:
+    """(units, examples) of 24 random bits, of which a unit's examples share the lowest 16.
+
+    Drawing takes one core, and this needs an eighth of the draws. Each example's values are still
+    exactly uniform and independent, and two examples' correlate by only 1 in 65,536.
+    """
+    words = torch.empty(math.ceil(units * examples / 8), dtype=torch.int64)
+    high = words.random_(-(2**63), None, generator=generator).view(torch.uint8)
+    low = torch.randint(2**16, (units, 1), generator=generator, dtype=torch.float32).div_(2**24)
+    return low.add(high[: units * examples].view(units, examples), alpha=2**-8)
 
 
 def _memory(fresh: Tensor) -> Tensor:

@@ -2,6 +2,7 @@ from importlib import import_module
 
 import pytest
 import torch
+from device_cases import CASES
 
 from lit_pretrain import Pretrainer, training
 from lit_pretrain.runs.export import export
@@ -20,24 +21,7 @@ def trained(case, toy, **settings):
     return stage.network.cpu().state_dict()
 
 
-@pytest.mark.parametrize(
-    "case",
-    [
-        "cd",
-        "dsm",
-        "msda",
-        "example",
-        "pcd",
-        "sparse pooling",
-        "fine-tuner",
-        "batch norm",
-        "probe",
-        "hebbian",
-        "contrastive",
-        "self-trainer",
-        "propagation",
-    ],
-)
+@pytest.mark.parametrize("case", CASES)
 def test_each_module_matches_its_cpu_result(toy, case):
     cpu, gpu = (
         trained(case, toy, accelerator=name, precision="64-true") for name in ("cpu", "cuda")

@@ -115,3 +115,19 @@ def test_a_replica_axis_of_the_wrong_length_is_refused():
 def test_rare_events_keep_their_rate_in_half_precision():
     draws = Noise(0).uniform(torch.empty(10**6, dtype=torch.bfloat16))
     assert 60 < (draws < 1e-4).sum() < 140
+
+
+@pytest.mark.parametrize("chance", [0.0, 1e-4, 0.003, 0.3, 1.0])
+def test_a_large_batch_of_coins_has_its_chance_and_independent_units(chance):
+    noise, chances = Noise(0), torch.full((67, 499), chance)
+    heads = torch.cat([noise.coins(chances).sum(1) for _ in range(150)]).double()
+    variance = 499 * chance * (1 - chance)
+    assert abs(heads.mean() - 499 * chance) <= 4 * (variance / len(heads)) ** 0.5
+    assert heads.var() == pytest.approx(variance, rel=0.2)
+
+
+@pytest.mark.parametrize("shape", [(5, 7), (67, 499)])
+def test_each_replica_tosses_the_coins_that_it_would_have_alone(shape):
+    chances = Noise(0).uniform(torch.empty(3, *shape))
+    alone = [Noise(seed).coins(own) for seed, own in zip((4, 5, 6), chances, strict=True)]
+    assert torch.equal(Noise([4, 5, 6]).coins(chances), torch.stack(alone))

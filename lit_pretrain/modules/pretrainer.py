@@ -1,5 +1,6 @@
 """Greedy layer-wise pretraining, in one `fit`."""
 
+import time
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -25,7 +26,7 @@ from lit_pretrain.modules.stage_module import STEPS_BETWEEN_CHECKS, StageModule
 from lit_pretrain.noise import Noise
 from lit_pretrain.rules import SolvedRule, UpdateRule
 from lit_pretrain.rules.rule import Statistics, Training
-from lit_pretrain.runtime import lightning_internals
+from lit_pretrain.runtime import bursts, lightning_internals
 from lit_pretrain.transforms.transform import augmented
 
 BATCHES_FOR_MEANS = 8
@@ -137,10 +138,18 @@ class Pretrainer(StageModule):
         if name != self.layer_name:
             self._begin_layer(name)
         self.begin_epoch(name)
+        self._in_bursts = self.batches is not None and bursts.go_unnoticed(self, Pretrainer)
 
     def training_step(self, batch: Any, batch_idx: int) -> None:
+        began = time.monotonic()
+        self._step(unpack(batch)[0], batch_idx)
+        if self._in_bursts:
+            for served, index in bursts.further_steps(self.trainer, batch_idx, began):
+                self._step(served, index)
+
+    def _step(self, served: Tensor, batch_idx: int) -> None:
         layer, rule = self.layer, self.rule_of[self.layer_name]
-        inputs = rule.arrange(layer, self._inputs(unpack(batch)[0], self.step_noise.at(batch_idx)))
+        inputs = rule.arrange(layer, self._inputs(served, self.step_noise.at(batch_idx)))
         if isinstance(rule, UpdateRule):
             self._descend(layer, rule, inputs, batch_idx)
         elif isinstance(rule, SolvedRule):

@@ -28,6 +28,20 @@ def train_on_batches_of(module: LightningModule) -> None:
     module.trainer.fit_loop._data_source.instance = module
 
 
+def take_batch(trainer: Trainer) -> Any:
+    """Inside a training step: the next batch, which the loop then counts as trained on."""
+    loop = trainer.fit_loop
+    assert loop._data_fetcher is not None
+    loop.epoch_loop.batch_progress.increment_by(1)
+    loop.epoch_loop._batches_that_stepped += 1
+    return next(loop._data_fetcher)[0]
+
+
+def batches_begun(trainer: Trainer) -> int:
+    """In this epoch. After a burst, that is more than a hook's `batch_idx` says."""
+    return trainer.fit_loop.epoch_loop.batch_progress.current.ready
+
+
 def limit_epochs(trainer: Trainer, needed: int) -> int:
     """To what is needed, or to fewer if the user has said so. Returns the limit."""
     loop = trainer.fit_loop

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 import torch
 from apple_gpu import apple_gpu
+from device_cases import CASES
 from torch.utils._pytree import tree_map
 
 import lit_pretrain
@@ -18,10 +19,6 @@ from lit_pretrain.modules import Augmentation, RidgeProbe
 from lit_pretrain.noise import Noise
 from lit_pretrain.transforms import Warping
 
-CASES = [
-    "cd", "dsm", "msda", "example", "pcd", "sparse pooling", "fine-tuner", "batch norm", "probe",
-    "hebbian", "contrastive", "self-trainer", "propagation",
-]  # fmt: skip
 STORED = Path(__file__).parents[1] / "stored/format-4"
 
 

@@ -105,7 +105,7 @@ class Bernoulli(Units):
         return mean.logit(eps=1e-3)
 
     def sample_around(self, mean: Tensor, noise: Noise) -> Tensor:
-        return noise.uniform(mean).lt_(mean)
+        return noise.coins(mean)
 
     def log_partition(self, field: Tensor) -> Tensor:
         return -F.logsigmoid(-field)

@@ -1,0 +1,49 @@
+"""Several small steps in one turn of Lightning's loop, whose own work is much of such a step."""
+
+import time
+from collections.abc import Iterator
+
+from pytorch_lightning import LightningModule, Trainer
+from pytorch_lightning.utilities.model_helpers import is_overridden
+from torch import Tensor
+
+from lit_pretrain.runtime import lightning_internals
+
+# The longest that a signal, a save or the progress bar waits. No result depends on it.
+SECONDS = 0.1
+STEP_HOOKS = "on_train_batch_start", "on_train_batch_end", "on_before_optimizer_step"
+BATCH_HOOKS = "on_before_batch_transfer", "transfer_batch_to_device", "on_after_batch_transfer"
+
+
+def go_unnoticed(module: LightningModule, base: type[LightningModule]) -> bool:
+    """Whether nothing but the base class's `training_step` needs to see every batch."""
+    trainer = module.trainer
+    # A subclass may add anything, and so must say again that it allows them.
+    callbacks = lightning_internals.setting(trainer, "callbacks")
+    strict = [own for own in callbacks if not vars(type(own)).get("allows_bursts")]
+    hooks = "training_step", *STEP_HOOKS, *BATCH_HOOKS
+    data = lightning_internals.data_module(trainer)
+    return (
+        trainer.world_size == 1
+        and trainer.precision == "32-true"
+        and not trainer.enable_validation
+        and not any(is_overridden(hook, module, base) for hook in hooks)
+        and not any(is_overridden(hook, data) for hook in BATCH_HOOKS)
+        and not any(is_overridden(hook, own) for hook in STEP_HOOKS for own in strict)
+    )
+
+
+def further_steps(trainer: Trainer, batch_idx: int, began: float) -> Iterator[tuple[Tensor, int]]:
+    """The inputs and indices of the batches after this one, until the burst's time is up.
+
+    The last step of an epoch or a run is left to Lightning, which has work to do after it.
+    """
+    left = trainer.num_training_batches - batch_idx - 1
+    if trainer.max_steps >= 0:
+        left = min(left, trainer.max_steps - trainer.global_step)
+    device = trainer.strategy.root_device
+    for index in range(batch_idx + 1, batch_idx + int(left)):
+        if time.monotonic() - began >= SECONDS:
+            return
+        inputs, _ = lightning_internals.take_batch(trainer)
+        yield inputs.to(device, non_blocking=device.type == "cuda"), index

@@ -1,0 +1,84 @@
+import pytest
+from pytorch_lightning.loggers import CSVLogger
+
+from lit_pretrain.callbacks import Progress, ResumePoint
+from lit_pretrain.layers import Dense
+from lit_pretrain.modules import LayerPlan, Pretrainer
+from lit_pretrain.rules import MarginalisedDenoising
+from lit_pretrain.runs import checkpoint
+from lit_pretrain.runtime import bursts, lightning_internals
+
+STEPS = 12  # In an epoch of batches of 5.
+
+
+@pytest.fixture(autouse=True)
+def taken(monkeypatch):
+    """Makes bursts as long as they may be, and lists the batches that Lightning didn't fetch."""
+    batches, take = [], lightning_internals.take_batch
+
+    def counted(trainer):
+        batches.append(lightning_internals.batches_begun(trainer))
+        return take(trainer)
+
+    monkeypatch.setattr(bursts, "SECONDS", 1000)
+    monkeypatch.setattr(lightning_internals, "take_batch", counted)
+    return batches
+
+
+def stack(kind=Pretrainer):
+    solved = LayerPlan(Dense(), MarginalisedDenoising())
+    return kind({"h1": solved, "h2": LayerPlan(Dense(5), epochs=2, schedule="linear")})
+
+
+@pytest.mark.parametrize("limit", [{}, {"max_steps": 17}, {"limit_train_batches": 7}])
+def test_weights_steps_and_logs_are_those_of_single_steps(
+    train, toy, same, taken, monkeypatch, tmp_path, limit
+):
+    def fit(name):
+        logger = CSVLogger(tmp_path, name, version=0)
+        stage = train(stack(), toy(batch_size=5), logger=logger, log_every_n_steps=1, **limit)
+        return stage, (tmp_path / name / "version_0/metrics.csv").read_text()
+
+    fast, fast_log = fit("fast")
+    assert len(taken) > 10
+    monkeypatch.setattr(bursts, "SECONDS", 0)
+    slow, slow_log = fit("slow")
+    assert same(fast.network, slow.network) and fast_log == slow_log
+    assert fast.global_step == slow.global_step
+
+
+@pytest.mark.parametrize("hook", bursts.STEP_HOOKS)
+def test_a_callback_that_asks_sees_every_step(pretrainer, train, toy, watch, hook):
+    steps = watch(hook, lambda module: module.global_step)
+    train(pretrainer(), toy(batch_size=5), steps)
+    assert len(set(steps.seen)) == 4 * STEPS
+
+
+@pytest.mark.parametrize("hook", ["training_step", "on_train_batch_end", *bursts.BATCH_HOOKS])
+def test_a_subclass_that_asks_sees_every_batch(train, toy, hook):
+    seen = []
+
+    def record(self, *args):
+        seen.append(hook)
+        return getattr(Pretrainer, hook)(self, *args)
+
+    train(stack(type("Own", (Pretrainer,), {hook: record})), toy(batch_size=5))
+    assert len(seen) == 3 * STEPS
+
+
+def test_a_subclass_of_our_callback_has_to_allow_them_again(train, toy, taken):
+    train(stack(), toy(batch_size=5), type("Own", (Progress,), {})(), enable_progress_bar=True)
+    assert not taken
+
+
+def test_the_progress_bar_counts_every_step(train, toy, taken, capsys):
+    train(stack(), toy(batch_size=5), Progress(), enable_progress_bar=True)
+    assert taken and f"{2 * STEPS}/{2 * STEPS}" in capsys.readouterr().err
+
+
+def test_a_save_after_a_burst_resumes_exactly(train, toy, same, taken, tmp_path):
+    path = tmp_path / "last.ckpt"
+    whole = train(stack(), toy(batch_size=5), ResumePoint(path, seconds=0))
+    assert taken and checkpoint.read(path)["global_step"] == 2 * STEPS - 1
+    resumed = train(stack(), toy(batch_size=5), resume=path)
+    assert same(resumed.network, whole.network) and resumed.global_step == 2 * STEPS
