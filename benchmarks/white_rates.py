@@ -11,6 +11,7 @@ from lit_pretrain import configs
 from lit_pretrain.study import command, study_parser
 
 RATES = 0.001, 0.003, 0.01, 0.03
+ROLLBACK = "[{class_path: Rollback, init_args: {every: 10, unit: batch}}]"
 CELL = ["network", "method", "labels"]
 
 
@@ -23,7 +24,7 @@ def study_at(rate: float, root: str, out: Path, workers: int) -> pd.DataFrame:
         "methods": "[llr, pretrained]",
         "labels": "[2000, 8000]",
         "transitions.pairs": json.dumps(config["transitions"]["pairs"][:3]),
-        "recipes.one-pass.callbacks": "[{class_path: Rollback, init_args: {every: 10, unit: batch}}]",
+        "recipes.one-pass.callbacks": ROLLBACK,
     }
     for network in config["topologies"]:
         for layer in config["networks"][network]["layers"]:
