@@ -7,8 +7,8 @@ model:
     layers:
       h1:
         layer: {class_path: Dense, init_args: {size: 500}}
-        rule: {class_path: PersistentContrastiveDivergence, init_args: {steps: 5, centred: true}}
-        epochs: 90
+        rule: {class_path: PersistentContrastiveDivergence, init_args: {steps: 3, centred: true}}
+        epochs: 100
         lr: 0.15
         momentum: 0.0
         l2: 0.00005

@@ -19,13 +19,13 @@ networks:
     layers:
       h1:
         layer: {class_path: Dense, init_args: {size: 500, visible: Gaussian}}
-        lr: 0.002
+        lr: 0.001
         l2: 0.0002
       h2: &upper
         layer: {class_path: Dense, init_args: {size: 500}}
         rule: {class_path: ContrastiveDivergence, init_args: {reconstruction: sample}}
         inputs: samples
-        lr: 0.01
+        lr: 0.001
         l2: 0.0002
       h3: {<<: *upper, layer: {class_path: Dense, init_args: {size: 2000}}}
   convolutional:

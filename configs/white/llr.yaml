@@ -19,13 +19,13 @@ networks:
     layers:
       h1: &h1-50
         layer: {class_path: Dense, init_args: {size: 50, visible: Gaussian}}
-        lr: 0.01
+        lr: 0.003
         l2: 0.0002
       h2: &upper-200
         layer: {class_path: Dense, init_args: {size: 200}}
         rule: {class_path: ContrastiveDivergence, init_args: {reconstruction: sample}}
         inputs: samples
-        lr: 0.01
+        lr: 0.003
         l2: 0.0002
   50-50-200:
     <<: *dbn
