@@ -48,7 +48,7 @@ def main() -> None:
     errors = runs.groupby([*CELL, "rate"], sort=False)[["val_error", "test_error"]]
     means = 100 * errors.agg(lambda column: column.mean(skipna=False))
     print("Validation error", means["val_error"].unstack().round(1), sep="\n")
-    best = means.loc[means.groupby(CELL, sort=False)["val_error"].idxmin(), "test_error"]
+    best = means.loc[means.dropna().groupby(CELL, sort=False)["val_error"].idxmin(), "test_error"]
     print("Test error at the rate that validates best", best.round(1), sep="\n")
 
 

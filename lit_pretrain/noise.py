@@ -10,6 +10,8 @@ import torch
 from torch import Generator, Tensor
 
 LARGE_DRAW = 2**15
+# The batch sizes for `_uniform_batch`. Fewer examples gain nothing, and more would be too alike.
+SHARING_BITS = range(16, 129)
 
 
 def derive_seed(*parts: object) -> int:
@@ -63,7 +65,7 @@ class Noise:
 
     def coins(self, chances: Tensor) -> Tensor:
         """Ones with these probabilities, and otherwise zeros: (examples, units), or any shape."""
-        is_batch = chances.ndim == 2 + (len(self.seeds) > 1)
+        is_batch = chances.ndim == 2 + (len(self.seeds) > 1) and chances.shape[-2] in SHARING_BITS
         is_large = chances.numel() >= LARGE_DRAW * len(self.seeds)
         if not (is_batch and is_large and chances.is_cpu and chances.dtype == torch.float32):
             return self.uniform(chances).lt_(chances)
@@ -113,7 +115,8 @@ def _uniform_batch(examples: int, units: int, generator: Generator) -> Tensor:
     """(units, examples) of 24 random bits, of which a unit's examples share the lowest 16.
 
     Drawing takes one core, and this needs an eighth of the draws. Each example's values are still
-    exactly uniform and independent, and two examples' correlate by only 1 in 65,536.
+    exactly uniform and independent, so nothing is biased. Two examples' coins correlate by at most
+    1/256, for the rarest events, which adds at most half to the variance of a batch's count.
     """
     words = torch.empty(math.ceil(units * examples / 8), dtype=torch.int64)
     high = words.random_(-(2**63), None, generator=generator).view(torch.uint8)

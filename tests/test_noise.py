@@ -131,3 +131,10 @@ def test_each_replica_tosses_the_coins_that_it_would_have_alone(shape):
     chances = Noise(0).uniform(torch.empty(3, *shape))
     alone = [Noise(seed).coins(own) for seed, own in zip((4, 5, 6), chances, strict=True)]
     assert torch.equal(Noise([4, 5, 6]).coins(chances), torch.stack(alone))
+
+
+@pytest.mark.parametrize("examples", [128, 1000])
+def test_a_rare_units_count_varies_little_more_than_that_of_independent_examples(examples):
+    noise, chances = Noise(0), torch.full((examples, 784), 5e-4)
+    counts = torch.cat([noise.coins(chances).sum(0) for _ in range(20)])
+    assert counts.var() < 1.6 * examples * 5e-4

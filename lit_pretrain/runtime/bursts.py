@@ -1,10 +1,9 @@
 """Several small steps in one turn of Lightning's loop, whose own work is much of such a step."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from pytorch_lightning import LightningModule, Trainer
-from pytorch_lightning.utilities.model_helpers import is_overridden
+from pytorch_lightning import Callback, LightningDataModule, LightningModule, Trainer
 from torch import Tensor
 
 from lit_pretrain.runtime import lightning_internals
@@ -21,16 +20,21 @@ def go_unnoticed(module: LightningModule, base: type[LightningModule]) -> bool:
     # A subclass may add anything, and so must say again that it allows them.
     callbacks = lightning_internals.setting(trainer, "callbacks")
     strict = [own for own in callbacks if not vars(type(own)).get("allows_bursts")]
-    hooks = "training_step", *STEP_HOOKS, *BATCH_HOOKS
+    hooks = "train_dataloader", "training_step", *STEP_HOOKS, *BATCH_HOOKS
     data = lightning_internals.data_module(trainer)
     return (
         trainer.world_size == 1
         and trainer.precision == "32-true"
         and not trainer.enable_validation
-        and not any(is_overridden(hook, module, base) for hook in hooks)
-        and not any(is_overridden(hook, data) for hook in BATCH_HOOKS)
-        and not any(is_overridden(hook, own) for hook in STEP_HOOKS for own in strict)
+        and _inherits(module, base, hooks)
+        and _inherits(data, LightningDataModule, BATCH_HOOKS)
+        and all(_inherits(own, Callback, STEP_HOOKS) for own in strict)
     )
+
+
+def _inherits(part: object, base: type, hooks: Iterable[str]) -> bool:
+    """A hook may also be set on the instance, and be any callable."""
+    return all(getattr(getattr(part, h), "__func__", None) is getattr(base, h) for h in hooks)
 
 
 def further_steps(trainer: Trainer, batch_idx: int, began: float) -> Iterator[tuple[Tensor, int]]:

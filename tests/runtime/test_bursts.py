@@ -1,5 +1,13 @@
+from copy import deepcopy
+from itertools import count
+from types import SimpleNamespace
+from unittest.mock import Mock
+
 import pytest
+import torch
+from pytorch_lightning.callbacks import LambdaCallback
 from pytorch_lightning.loggers import CSVLogger
+from torch.utils.data import DataLoader, TensorDataset
 
 from lit_pretrain.callbacks import Progress, ResumePoint
 from lit_pretrain.layers import Dense
@@ -9,6 +17,7 @@ from lit_pretrain.runs import checkpoint
 from lit_pretrain.runtime import bursts, lightning_internals
 
 STEPS = 12  # In an epoch of batches of 5.
+TRANSFERS = "on_before_batch_transfer", "transfer_batch_to_device", "on_after_batch_transfer"
 
 
 @pytest.fixture(autouse=True)
@@ -47,14 +56,37 @@ def test_weights_steps_and_logs_are_those_of_single_steps(
     assert fast.global_step == slow.global_step
 
 
-@pytest.mark.parametrize("hook", bursts.STEP_HOOKS)
+@pytest.mark.parametrize("hook", ["on_train_batch_start", "on_train_batch_end"])
 def test_a_callback_that_asks_sees_every_step(pretrainer, train, toy, watch, hook):
     steps = watch(hook, lambda module: module.global_step)
     train(pretrainer(), toy(batch_size=5), steps)
-    assert len(set(steps.seen)) == 4 * STEPS
+    train(pretrainer(), toy(batch_size=5), LambdaCallback(**{hook: (any_callable := Mock())}))
+    assert len(set(steps.seen)) == any_callable.call_count == 4 * STEPS
 
 
-@pytest.mark.parametrize("hook", ["training_step", "on_train_batch_end", *bursts.BATCH_HOOKS])
+@pytest.mark.parametrize("hook", TRANSFERS)
+def test_a_data_module_that_asks_sees_every_batch(train, toy, hook):
+    seen = []
+
+    def record(self, batch, *_):
+        seen.append(batch)
+        return batch
+
+    train(stack(), type("Own", (toy,), {hook: record})(batch_size=5))
+    assert len(seen) == 3 * STEPS
+
+
+def test_a_subclass_may_bring_its_own_loader(train, toy):
+    class Own(Pretrainer):
+        def train_dataloader(self):
+            return DataLoader(TensorDataset(torch.rand(20, 1, 6, 6)), batch_size=5)
+
+    assert train(Own({"h1": LayerPlan(Dense(5))}), toy()).global_step == 4
+
+
+@pytest.mark.parametrize(
+    "hook", ["training_step", "on_train_batch_start", "on_train_batch_end", *TRANSFERS]
+)
 def test_a_subclass_that_asks_sees_every_batch(train, toy, hook):
     seen = []
 
@@ -76,9 +108,17 @@ def test_the_progress_bar_counts_every_step(train, toy, taken, capsys):
     assert taken and f"{2 * STEPS}/{2 * STEPS}" in capsys.readouterr().err
 
 
-def test_a_save_after_a_burst_resumes_exactly(train, toy, same, taken, tmp_path):
-    path = tmp_path / "last.ckpt"
-    whole = train(stack(), toy(batch_size=5), ResumePoint(path, seconds=0))
-    assert taken and checkpoint.read(path)["global_step"] == 2 * STEPS - 1
-    resumed = train(stack(), toy(batch_size=5), resume=path)
-    assert same(resumed.network, whole.network) and resumed.global_step == 2 * STEPS
+def test_a_save_between_bursts_resumes_exactly(train, toy, same, taken, monkeypatch, tmp_path):
+    saves = []
+    clock = SimpleNamespace(monotonic=count(step=300).__next__)  # A burst then has four steps.
+    monkeypatch.setattr(bursts, "time", clock)
+    monkeypatch.setattr("lit_pretrain.modules.pretrainer.time", clock)
+    with monkeypatch.context() as patch:
+        patch.setattr(checkpoint, "write", lambda state, _: saves.append(deepcopy(state)))
+        whole = train(stack(), toy(batch_size=5), ResumePoint(tmp_path / "unused", seconds=0))
+    [early] = [state for state in saves if state["global_step"] == 4]
+    checkpoint.write(early, tmp_path / "last.ckpt")
+    taken.clear()
+    resumed = train(stack(), toy(batch_size=5), resume=tmp_path / "last.ckpt")
+    assert taken[:3] == [5, 6, 7] and resumed.global_step == 2 * STEPS
+    assert same(resumed.network, whole.network)
