@@ -69,7 +69,8 @@ class Noise:
         is_large = chances.numel() >= LARGE_DRAW * len(self.seeds)
         if not (is_batch and is_large and chances.is_cpu and chances.dtype == torch.float32):
             return self.uniform(chances).lt_(chances)
-        each = [_uniform_batch(*chances.shape[-2:], own) for own in self._ready(chances.device)]
+        examples, units = chances.shape[-2:]
+        each = [_uniform_batch(examples, units, own) for own in self._ready(chances.device)]
         return (each[0] if len(each) == 1 else torch.stack(each)).mT.lt_(chances)
 
     def normal(self, like: Tensor) -> Tensor:
