@@ -10,6 +10,7 @@ from pytorch_lightning.plugins.io import TorchCheckpointIO
 from lit_pretrain.errors import Stopped
 from lit_pretrain.modules import Pretrainer
 from lit_pretrain.runs import checkpoint
+from lit_pretrain.runtime import bursts
 from lit_pretrain.runtime.lightning_internals import is_about_to_stop
 from lit_pretrain.runtime.ranks import Ranks
 from lit_pretrain.runtime.signals import Listener
@@ -31,7 +32,6 @@ class ResumePoint(Checkpoint):
     """
 
     incidental_settings = frozenset({"path", "stop_file"})
-    allows_bursts = True
 
     def __init__(
         self,
@@ -43,6 +43,10 @@ class ResumePoint(Checkpoint):
         self.path, self.seconds = Path(path), seconds
         self.after_layers, self.stop_file = after_layers, stop_file
         self._listener = Listener()
+
+    @property
+    def allows_bursts(self) -> bool:
+        return self.seconds >= bursts.SECONDS
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._ranks = Ranks.of(trainer)

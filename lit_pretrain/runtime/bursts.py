@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 from pytorch_lightning import Callback, LightningDataModule, LightningModule, Trainer
 from torch import Tensor
@@ -17,9 +18,8 @@ BATCH_HOOKS = "on_before_batch_transfer", "transfer_batch_to_device", "on_after_
 def go_unnoticed(module: LightningModule, base: type[LightningModule]) -> bool:
     """Whether nothing but the base class's `training_step` needs to see every batch."""
     trainer = module.trainer
-    # A subclass may add anything, and so must say again that it allows them.
     callbacks = lightning_internals.setting(trainer, "callbacks")
-    strict = [own for own in callbacks if not vars(type(own)).get("allows_bursts")]
+    strict = [own for own in callbacks if not _allows_bursts(own)]
     hooks = "train_dataloader", "training_step", *STEP_HOOKS, *BATCH_HOOKS
     data = lightning_internals.data_module(trainer)
     return (
@@ -30,6 +30,11 @@ def go_unnoticed(module: LightningModule, base: type[LightningModule]) -> bool:
         and _inherits(data, LightningDataModule, BATCH_HOOKS)
         and all(_inherits(own, Callback, STEP_HOOKS) for own in strict)
     )
+
+
+def _allows_bursts(callback: Any) -> bool:
+    """Whether its own class says so. A subclass may add anything, and so must say it again."""
+    return "allows_bursts" in vars(type(callback)) and bool(callback.allows_bursts)
 
 
 def _inherits(part: object, base: type, hooks: Iterable[str]) -> bool:

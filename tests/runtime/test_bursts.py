@@ -108,6 +108,14 @@ def test_the_progress_bar_counts_every_step(train, toy, taken, capsys):
     assert taken and f"{2 * STEPS}/{2 * STEPS}" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize(("seconds", "in_bursts"), [(0, False), (1000, True)])
+def test_saves_come_as_often_as_they_were_asked_for(
+    train, toy, taken, tmp_path, seconds, in_bursts
+):
+    train(stack(), toy(batch_size=5), ResumePoint(tmp_path / "last.ckpt", seconds))
+    assert bool(taken) == in_bursts
+
+
 def test_a_save_between_bursts_resumes_exactly(train, toy, same, taken, monkeypatch, tmp_path):
     saves = []
     clock = SimpleNamespace(monotonic=count(step=300).__next__)  # A burst then has four steps.
@@ -115,6 +123,7 @@ def test_a_save_between_bursts_resumes_exactly(train, toy, same, taken, monkeypa
     monkeypatch.setattr("lit_pretrain.modules.pretrainer.time", clock)
     with monkeypatch.context() as patch:
         patch.setattr(checkpoint, "write", lambda state, _: saves.append(deepcopy(state)))
+        patch.setattr(ResumePoint, "allows_bursts", True)
         whole = train(stack(), toy(batch_size=5), ResumePoint(tmp_path / "unused", seconds=0))
     [early] = [state for state in saves if state["global_step"] == 4]
     checkpoint.write(early, tmp_path / "last.ckpt")
