@@ -59,6 +59,13 @@ def stated_error(table: pd.DataFrame, out: Path, **options: Any) -> str:
     )
 
 
+def repeat_the_series(folder: Path, draws: int) -> None:
+    """One series holds so few independent stretches that a bias only shows over many."""
+    for seed in range(draws):
+        table = series(np.random.default_rng(seed))
+        print(f"Draw {seed}: {stated_error(table, folder / str(seed))}", flush=True)
+
+
 def time_the_search(folder: Path, shape: tuple[int, ...]) -> None:
     """Among pairs of near-copies, the hardest sets to find."""
     random = np.random.default_rng(0)
@@ -73,11 +80,14 @@ def time_the_search(folder: Path, shape: tuple[int, ...]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["studies", "search"])
+    parser.add_argument("part", choices=["studies", "series", "search"])
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--draws", type=int, default=20, help="Of the series.")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         os.environ["LIT_PRETRAIN_CACHE"] = name
+        if options.part == "series":
+            repeat_the_series(Path(name), options.draws)
         for shape in [(12,), (100,), (3, 16, 16)] if options.part == "search" else []:
             time_the_search(Path(name), shape)
         for kind, (make, flag) in KINDS.items() if options.part == "studies" else ():

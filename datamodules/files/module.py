@@ -221,21 +221,21 @@ class Files(DataModule):
         )
 
     def divide(self, dataset: Dataset) -> Dataset:
-        pool, val, test = dataset.pool, dataset.val, dataset.test
+        pool, val, test, share = dataset.pool, dataset.val, dataset.test, dataset.pool[:0]
         if not pool:
             return dataset
         if self.cross_validates:
             require(self.folds >= 2, "Cross-validation takes 2 folds or more. Or give --test.")
             require(self.fold <= self.folds, f"There is no fold {self.fold} of {self.folds}.")
-            test = self._held_share(dataset)
+            test = share = self._held_share(dataset)
         pool, val = self._apart(pool, test), self._apart(val, test)
         if self.inner_validation:
             val = val if dataset.val else self._a_fifth(dataset, pool)
         elif self.cross_validates:
             pool, val = pool + val, val[:0]
         elif not dataset.val:
-            val = self._apart(self._held_share(dataset), test)
-        pool = self._apart(pool, val)
+            val = share = self._apart(self._held_share(dataset), test)
+        pool = self._beyond_reach(self._apart(pool, val), share)
         self._check_training(dataset, pool)
         unlabelled = self._unlabelled(dataset, pool, test + val)
         source = dataset.source and self._apart(dataset.source, test + val)
@@ -291,6 +291,15 @@ class Files(DataModule):
         """Without the held examples, their copies and the other members of their groups."""
         ties = self.survey.ties
         return examples[~_mask(ties.tied_to(ties.units[self._places(held)]))[examples.rows]]
+
+    def _beyond_reach(self, pool: Examples, share: Examples) -> Examples:
+        """Without a held stretch's neighbours in time, except a class's only examples."""
+        if not share or (timeline := self.survey.ties.timeline) is None:
+            return pool
+        is_near = timeline.are_near(self._places(share))[self._places(pool)]
+        is_near &= self.survey.index["part"].to_numpy()[pool.rows.numpy()] == ""
+        classes = self._units_and_classes(pool)[1]
+        return pool[_mask(~is_near | ~np.isin(classes, classes[~is_near]))]
 
     def _check_training(self, dataset: Dataset, pool: Examples) -> None:
         if dataset.regression and len(pool) < FEWEST_FOR_A_VARIANCE:

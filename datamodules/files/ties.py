@@ -33,10 +33,18 @@ class Timeline:
     Attributes:
         source: What shows it, in words.
         shares: The share of the pool that lies before each one's unit, from 0 to below 1.
+        reach: The share of the pool over which labels stay alike.
     """
 
     source: str
     shares: NDArray[np.float64]
+    reach: float
+
+    def are_near(self, stretch: Ids) -> NDArray[np.bool_]:
+        """Whether each example could give away a label of the stretch that has these places."""
+        first, last = self.shares[stretch].min(), self.shares[stretch].max()
+        distances = np.maximum(first - self.shares, self.shares - last)
+        return np.asarray((distances > 0) & (distances <= self.reach + 1e-9))
 
 
 class Ties:
@@ -161,7 +169,8 @@ class Ties:
         starts = pd.Series(np.nan_to_num(times)).groupby(self.units[is_pool]).transform("min")
         shares = np.zeros(len(is_pool))
         shares[is_pool] = (starts.rank(method="min") - 1) / len(starts)
-        return Timeline(source, shares)
+        labels = self._labelled.labels.numpy()[is_pool]
+        return Timeline(source, shares, drift.reach(labels[times.argsort(kind="stable")]))
 
     @cached_property
     def _copies(self) -> Ids:

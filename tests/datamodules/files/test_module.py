@@ -304,6 +304,35 @@ def test_each_fold_tests_one_stretch_of_time(files, table, settings):
     assert files(table, **settings | {"time": "none"}).survey.ties.timeline is None
 
 
+@pytest.mark.parametrize(("run", "gap"), [(1, 0), (16, 6), (100, 20)])
+@pytest.mark.parametrize("test", [{}, {"test": frame(20, 1, date=DAYS[0])}])
+def test_training_stays_as_far_from_a_held_stretch_as_labels_are_alike(files, run, gap, test):
+    table = frame(400, date=DAYS, label=np.resize(np.repeat(["a", "b"], run), 400))
+    data = files(table, inner_validation=False, **test)
+    middle = folds(data)[2]
+    assert middle["val" if test else "test"] == set(range(160, 240))
+    assert middle["train"] == {*range(160 - gap), *range(240 + gap, 400)}
+    assert len(data.variant(fold=5, labels="all").split("train")) == 400
+
+
+def test_a_class_that_lies_only_around_a_held_stretch_is_still_trained_on(files):
+    labels = np.repeat(["a", "b", "c", "a", "b"], [80, 70, 50, 100, 100])
+    middle = folds(files(frame(400, date=DAYS, label=labels), inner_validation=False))[2]
+    assert middle["train"] == {*range(140), *range(150, 160), *range(260, 400)}
+
+
+def test_a_date_does_not_give_the_labels_of_a_held_stretch_away(files):
+    """Labels are copied from the nearest day of training. Without a gap, 43% are wrong."""
+    errors = []
+    for seed in range(12):
+        table = drifting(seed=seed).assign(date=DAYS)
+        labels = table.label.to_numpy()
+        for fold in folds(files(table, inner_validation=False)):
+            train, test = np.array(list(fold["train"])), np.array(list(fold["test"]))
+            errors += list(labels[train[abs(test[:, None] - train).argmin(1)]] != labels[test])
+    assert np.mean(errors) > 0.46
+
+
 @pytest.mark.parametrize("load", [load_breast_cancer, load_diabetes, load_digits, load_iris])
 def test_sorting_is_no_order_in_time(files, load):
     table = load(as_frame=True).frame.rename(columns={"target": "label"})
