@@ -54,9 +54,11 @@ class Progress(ProgressBar):
                 disable=not self._enabled,
             )
 
-    def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, *args: Any) -> None:
-        taken = batches_begun(trainer) - args[-1]
-        accumulating = (args[-1] + 1) % trainer.accumulate_grad_batches
+    def on_train_batch_end(
+        self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int
+    ) -> None:
+        taken = batches_begun(trainer) - batch_idx
+        accumulating = (batch_idx + 1) % trainer.accumulate_grad_batches
         if (trainer.is_last_batch or not accumulating) and self._bar.update(taken):
             self._bar.set_postfix(trainer.progress_bar_metrics, refresh=False)
 

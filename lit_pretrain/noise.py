@@ -55,19 +55,17 @@ class Noise:
     def uniform(self, like: Tensor) -> Tensor:
         """Uniform on [0, 1), never in half precision, which is too coarse for rare events."""
         like = like if like.dtype.itemsize >= 4 else like.float()
-        is_large = like.numel() >= LARGE_DRAW * len(self.seeds)
-        if is_large and self._are_maps(like) and like.is_cpu and like.dtype == torch.float32:
+        if self._are_maps(like) and self._is_slow_to_draw(like):
             return self._uniform_maps(like)
-        if not is_large or like.ndim != 2 + (len(self.seeds) > 1):
+        if not (self._is_large(like) and self._is_batch(like)):
             return self._draw(like, Tensor.uniform_)
         # Large batches leave a dense layer column by column, so their noise is laid out alike.
         return self._draw(like.mT, Tensor.uniform_).mT
 
     def coins(self, chances: Tensor) -> Tensor:
         """Ones with these probabilities, and otherwise zeros: (examples, units), or any shape."""
-        is_batch = chances.ndim == 2 + (len(self.seeds) > 1) and chances.shape[-2] in SHARING_BITS
-        is_large = chances.numel() >= LARGE_DRAW * len(self.seeds)
-        if not (is_batch and is_large and chances.is_cpu and chances.dtype == torch.float32):
+        may_share = self._is_batch(chances) and chances.shape[-2] in SHARING_BITS
+        if not (may_share and self._is_slow_to_draw(chances)):
             return self.uniform(chances).lt_(chances)
         examples, units = chances.shape[-2:]
         each = [_uniform_batch(examples, units, own) for own in self._ready(chances.device)]
@@ -94,6 +92,15 @@ class Noise:
 
     def _are_maps(self, like: Tensor) -> bool:
         return like.ndim == 4 and len(self.seeds) == 1
+
+    def _is_batch(self, like: Tensor) -> bool:
+        return like.ndim == 2 + (len(self.seeds) > 1)
+
+    def _is_large(self, like: Tensor) -> bool:
+        return like.numel() >= LARGE_DRAW * len(self.seeds)
+
+    def _is_slow_to_draw(self, like: Tensor) -> bool:
+        return self._is_large(like) and like.is_cpu and like.dtype == torch.float32
 
     def _uniform_maps(self, like: Tensor) -> Tensor:
         """On a CPU, NumPy draws them twice as fast."""

@@ -1,6 +1,5 @@
 """Greedy layer-wise pretraining, in one `fit`."""
 
-import time
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -141,11 +140,9 @@ class Pretrainer(StageModule):
         self._in_bursts = self.batches is not None and bursts.go_unnoticed(self, Pretrainer)
 
     def training_step(self, batch: Any, batch_idx: int) -> None:
-        began = time.monotonic()
-        self._step(unpack(batch)[0], batch_idx)
-        if self._in_bursts:
-            for served, index in bursts.further_steps(self.trainer, batch_idx, began):
-                self._step(served, index)
+        first = unpack(batch)[0], batch_idx
+        for served, index in bursts.steps(self.trainer, *first) if self._in_bursts else [first]:
+            self._step(served, index)
 
     def _step(self, served: Tensor, batch_idx: int) -> None:
         layer, rule = self.layer, self.rule_of[self.layer_name]

@@ -42,11 +42,13 @@ def _inherits(part: object, base: type, hooks: Iterable[str]) -> bool:
     return all(getattr(getattr(part, h), "__func__", None) is getattr(base, h) for h in hooks)
 
 
-def further_steps(trainer: Trainer, batch_idx: int, began: float) -> Iterator[tuple[Tensor, int]]:
-    """The inputs and indices of the batches after this one, until the burst's time is up.
+def steps(trainer: Trainer, first: Tensor, batch_idx: int) -> Iterator[tuple[Tensor, int]]:
+    """The inputs and indices of this batch and of those after it, until the burst's time is up.
 
     The last step of an epoch or a run is left to Lightning, which has work to do after it.
     """
+    began = time.monotonic()
+    yield first, batch_idx
     left = trainer.num_training_batches - batch_idx - 1
     if trainer.max_steps >= 0:
         left = min(left, trainer.max_steps - trainer.global_step)

@@ -120,7 +120,6 @@ def test_a_save_between_bursts_resumes_exactly(train, toy, same, taken, monkeypa
     saves = []
     clock = SimpleNamespace(monotonic=count(step=300).__next__)  # A burst then has four steps.
     monkeypatch.setattr(bursts, "time", clock)
-    monkeypatch.setattr("lit_pretrain.modules.pretrainer.time", clock)
     with monkeypatch.context() as patch:
         patch.setattr(checkpoint, "write", lambda state, _: saves.append(deepcopy(state)))
         patch.setattr(ResumePoint, "allows_bursts", True)
