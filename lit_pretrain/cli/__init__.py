@@ -1,6 +1,7 @@
 """The `lit-pretrain` command. Each subcommand is a module, imported only when it is run."""
 
 import argparse
+import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -13,7 +14,7 @@ from lit_pretrain.runtime.streams import tolerant_output
 
 __all__ = ["SUMMARIES", "main"]
 
-SIGTERM_STATUS = 143
+SIGPIPE_STATUS, SIGTERM_STATUS = 141, 143
 # These take a run folder, and need no class of the user's unless it is named with --import.
 ON_A_RUN = ("predict", "suggest", "export", "sample", "likelihood")
 
@@ -41,6 +42,9 @@ def main(argv: Sequence[str] | None = None) -> None:
         sys.exit(error.status if isinstance(error, Stopped) else 1)
     except MemoryError:
         sys.exit("Memory ran out. Use fewer --workers, a smaller --image-size or less data.")
+    except BrokenPipeError:  # As after `| head`. Python would flush stdout again at its exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(SIGPIPE_STATUS)
     except KeyboardInterrupt:
         sys.exit("Interrupted. The same command with the same --out goes on from saved work.")
     except SystemExit as stop:

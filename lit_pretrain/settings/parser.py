@@ -1,7 +1,7 @@
 """From config files and flags to settings and objects, with errors in plain words."""
 
 import re
-from argparse import ArgumentError, ArgumentParser
+from argparse import ArgumentParser
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import cache
@@ -21,13 +21,11 @@ from lit_pretrain import (
     rivals,  # noqa: F401
 )
 from lit_pretrain.callbacks.resume_point import SECONDS_BETWEEN_SAVES
-from lit_pretrain.errors import ConfigError, LitPretrainError
+from lit_pretrain.errors import ConfigError
 from lit_pretrain.runs import checkpoint, folder, yaml_limits
 from lit_pretrain.runs.identity import import_own, objects
-from lit_pretrain.settings import (
-    data_flags,
-    trust,
-)
+from lit_pretrain.settings import data_flags, trust
+from lit_pretrain.settings.plain_errors import plain_errors
 
 # The imports above let a config name our classes without their module.
 
@@ -42,17 +40,8 @@ COMMAND_ONLY = (
     "wandb", "tensorboard", "shared", "effort", "backbone", "backbone_weights", "flips", "turns",
     "crop",
 )  # fmt: skip
+CONFIG_FLAGS = "-c", "--config"
 TRAINER_DEFAULTS = {"devices": 1, "num_sanity_val_steps": 0, "enable_model_summary": False}
-UNION_NOISE = re.compile(
-    r"Does not validate|Subtypes:|Errors:|NoneType|Given value|Problem with given class_path"
-)
-REWORDINGS = {
-    r"Expected a dot import path string: (\w+)": r"No class is named \1. Your own needs its module",
-    r"Importing '(\S+)' is not allowed.*": r"The run names \1. If you trust it, add --import",
-    r"Expected a <class 'list'>": 'Expected a list, such as "[100, 500]"',
-    r"Option '(networks|recipes|methods)\b.*": "This config is a study. Run it with compare",
-    r"arguments are required: data": "arguments are required: data. Give a --config",
-}
 
 LIMITED_YAML = "lit-pretrain"
 
@@ -80,7 +69,7 @@ class Parser(LightningArgumentParser):
             exit_on_error=False,
             parser_mode=LIMITED_YAML,
         )
-        parser.add_argument("-c", "--config", action="config", help="A file, or a shipped config.")
+        parser.add_argument(*CONFIG_FLAGS, action="config", help="A file, or a shipped config.")
         parser.add_argument("--out", type=Path | None, help="By default, a new folder under runs/.")
         parser.add_argument("--seed_everything", type=int, default=0, help="Seeds all of training.")
         parser.add_argument(
@@ -108,9 +97,9 @@ class Parser(LightningArgumentParser):
     def read(self, arguments: Sequence[str], first: Config | None = None) -> Namespace:
         """The settings of a command line, on top of those of a first config."""
         arguments = data_flags.expand(split_equals(arguments, ("--config", "--import")))
-        arguments = list(map(as_meant, arguments))
+        arguments = _config_first(list(map(as_meant, arguments)))
         for index, flag in enumerate(arguments[:-1]):
-            if flag in ("-c", "--config"):
+            if flag in CONFIG_FLAGS:
                 path = configs.find(arguments[index + 1])
                 in_a_run = trust.lies_in_a_run(path)
                 self._reads_a_strangers_config |= in_a_run
@@ -216,29 +205,6 @@ def as_yaml(config: Config) -> str:
     return yaml.safe_dump(config, sort_keys=False, allow_unicode=True)
 
 
-@contextmanager
-def plain_errors() -> Iterator[None]:
-    try:
-        yield
-    except (ArgumentError, TypeError, ValueError, KeyError) as error:
-        cause: BaseException | None = error
-        while cause is not None and not isinstance(cause, LitPretrainError):
-            cause = cause.__cause__ or cause.__context__
-        raise cause or ConfigError(_simplify(str(error))) from None
-
-
-def _simplify(message: str) -> str:
-    """jsonargparse reports every type that it tried. Keep the key's path and the real reasons."""
-    for theirs, ours in REWORDINGS.items():
-        message = re.sub(theirs, ours, message)
-    keys = list(dict.fromkeys(re.findall(r'Parser key "([^"]+)"', message)))
-    lines = (line.strip(" -") for line in message.splitlines())
-    reasons = [line for line in lines if line and not UNION_NOISE.search(line)]
-    reasons = [re.sub(r'Parser key "[^"]+":\s*', "", line)[:300] for line in reasons]
-    place = f" in {' > '.join(keys)}" if keys else ""
-    return f"Bad setting{place}: {'; '.join(dict.fromkeys(filter(None, reasons))) or message}"
-
-
 def option(arguments: Sequence[str], *flags: str) -> str:
     """What a flag is set to, if anything."""
     parser = ArgumentParser(add_help=False, allow_abbrev=False)
@@ -247,7 +213,7 @@ def option(arguments: Sequence[str], *flags: str) -> str:
 
 
 def config_option(arguments: Sequence[str]) -> str:
-    return option(arguments, "--config", "-c")
+    return option(arguments, *CONFIG_FLAGS)
 
 
 def config_name(arguments: Sequence[str]) -> str:
@@ -271,6 +237,14 @@ def as_meant(argument: str) -> str:
 def split_equals(arguments: Sequence[str], flags: tuple[str, ...]) -> list[str]:
     prefixes = tuple(f"{flag}=" for flag in flags)
     return [p for a in arguments for p in (a.split("=", 1) if a.startswith(prefixes) else [a])]
+
+
+def _config_first(arguments: list[str]) -> list[str]:
+    """Whatever comes later wins, so a config would silently undo the flags before it."""
+    for index, flag in enumerate(arguments[:-1]):
+        if flag in CONFIG_FLAGS:
+            return [flag, arguments[index + 1], *arguments[:index], *arguments[index + 2 :]]
+    return arguments
 
 
 def _config_text(path: Path, is_saved: bool) -> str:

@@ -19,10 +19,10 @@ from lit_pretrain.settings.parser import (
     as_meant,
     config_name,
     option,
-    plain_errors,
     split_equals,
     stage_parser,
 )
+from lit_pretrain.settings.plain_errors import plain_errors
 from lit_pretrain.study.design.preferences import Preferences, add_preferences, given_preferences
 from lit_pretrain.study.design.proposal import FOLDS, detail_for, propose
 from lit_pretrain.study.design.schema import Design

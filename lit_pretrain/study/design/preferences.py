@@ -8,7 +8,8 @@ from typing import Literal
 from jsonargparse import ArgumentParser
 
 from lit_pretrain.errors import require
-from lit_pretrain.settings.parser import Parser, option, plain_errors
+from lit_pretrain.settings.parser import Parser, option
+from lit_pretrain.settings.plain_errors import plain_errors
 
 Effort = Literal["quick", "normal", "thorough"]
 
