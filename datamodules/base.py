@@ -1,6 +1,7 @@
 """What all our data modules share: named splits, folds of labels and seeded loaders."""
 
 import copy
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -181,6 +182,11 @@ class DataModule(LightningDataModule, ABC):
     def has_groups(self) -> bool:
         """Whether examples come in groups, or in stretches of time, that are alike."""
         return False
+
+    @property
+    def most_independent_tests(self) -> float:
+        """How many independent examples all folds' tests together can be worth."""
+        return math.inf
 
     def are_typical(self, examples: Examples) -> Tensor:
         """Whether each labelled example is of a random sample, and wasn't picked for its worth."""

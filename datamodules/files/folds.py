@@ -32,13 +32,16 @@ def are_sole(units: Ids, classes: Ids) -> NDArray[np.bool_]:
     return np.isin(units, units[is_alone])
 
 
-def time_blocks(shares: NDArray[np.float64], folds: int) -> tuple[Ids, Ids]:
+def time_blocks(shares: NDArray[np.float64], folds: int, shortest: float = 0) -> tuple[Ids, Ids]:
     """Each example's fold, which is one stretch of time, and its block within all the folds.
 
     Args:
         shares: For each example, the share of all that come before it.
+        shortest: The least share that a block has, unless it is a whole fold.
     """
     per_fold = max(VALIDATION_EVERY, math.ceil(math.sqrt(len(shares)) / folds))
+    if shortest:
+        per_fold = min(per_fold, max(int(1 / (shortest * folds) + 1e-9), 1))
     blocks = (shares * folds * per_fold + 1e-9).astype(np.int64)
     return blocks // per_fold, blocks
 

@@ -1,3 +1,4 @@
+import math
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -177,12 +178,14 @@ class Files(DataModule):
         self.options = replace(options, group=options.group or OFF, time=options.time or OFF)
 
     def units_of(self, examples: Examples) -> Tensor:
-        ties, places = self.survey.ties, self._places(examples)
-        if ties.timeline is None:
-            return torch.from_numpy(ties.units[places])
-        is_pool = self.survey.index["part"].to_numpy()[examples.rows.numpy()] == ""
-        blocks = dealing.time_blocks(ties.timeline.shares, self.folds)[1]
-        return torch.from_numpy(np.where(is_pool, -1 - blocks[places], ties.units[places]))
+        timeline = self.survey.ties.timeline
+        # Shorter blocks would share their labels' runs, and so wouldn't be independent.
+        return torch.from_numpy(self._units(examples, 2 * timeline.reach if timeline else 0))
+
+    @property
+    def most_independent_tests(self) -> float:
+        timeline = self.survey.ties.timeline if self.cross_validates else None
+        return 1 / timeline.reach if timeline and timeline.reach else math.inf
 
     @property
     def has_groups(self) -> bool:
@@ -283,9 +286,17 @@ class Files(DataModule):
         """Among the labelled."""
         return torch.searchsorted(self.survey.labelled.rows, examples.rows).numpy()
 
+    def _units(self, examples: Examples, shortest_block: float = 0) -> np.ndarray:
+        ties, places = self.survey.ties, self._places(examples)
+        if ties.timeline is None:
+            return np.asarray(ties.units[places])
+        is_pool = self.survey.index["part"].to_numpy()[examples.rows.numpy()] == ""
+        blocks = dealing.time_blocks(ties.timeline.shares, self.folds, shortest_block)[1]
+        return np.where(is_pool, -1 - blocks[places], ties.units[places])
+
     def _units_and_classes(self, examples: Examples) -> tuple[np.ndarray, np.ndarray]:
         classes = torch.zeros_like(examples.rows) if self.dataset.regression else examples.labels
-        return self.units_of(examples).numpy(), classes.numpy()
+        return self._units(examples), classes.numpy()
 
     def _apart(self, examples: Examples, held: Examples) -> Examples:
         """Without the held examples, their copies and the other members of their groups."""
@@ -317,7 +328,7 @@ class Files(DataModule):
     def _refuse(self, members: Examples, subject: str, fewest: int) -> None:
         ties, target = self.survey.ties, self.survey.target
         units, found = (
-            len(self.units_of(members).unique()),
+            len(np.unique(self._units(members))),
             counted(len(members), "labelled example"),
         )
         need = (

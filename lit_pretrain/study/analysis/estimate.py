@@ -35,7 +35,8 @@ def of_best(findings: Findings) -> Estimate | None:
         losses = (losses / _scales(metric, labels))[are_fair]
         labels, units = labels[torch.tensor(are_fair)], units[are_fair]
         losses *= _scales(metric, labels)
-    found = estimate(metric, losses, labels, units, shared_training(len(results)))
+    inflation, most = shared_training(len(results)), findings.design.data.most_independent_tests
+    found = estimate(metric, losses, labels, units, inflation, most)
     if not (findings.cross_validated and findings.against_baseline and found.error):
         return found
     gain = gain_of_refitting(
@@ -45,7 +46,7 @@ def of_best(findings: Findings) -> Estimate | None:
         folds=findings.design.folds_at("pool"),
     )
     losses = losses * (1 - gain / found.error)
-    return estimate(metric, losses, labels, units, shared_training(len(results)))
+    return estimate(metric, losses, labels, units, inflation, most)
 
 
 def fair_tests(findings: Findings) -> NDArray[np.bool_]:
@@ -89,6 +90,7 @@ def estimate(
     labels: torch.Tensor,
     units: NDArray[np.int64],
     inflation: float = 1.0,
+    most: float = math.inf,
 ) -> Estimate:
     """Wilson's interval, at the number of independent examples that would be as informative.
 
@@ -98,6 +100,8 @@ def estimate(
     Args:
         losses: Their mean is the metric.
         inflation: Of the variance.
+        most: A bound on that number. A slow series can agree with its labels by chance from end to
+            end, which its losses don't show.
     """
     places = np.unique(units, return_inverse=True)[1]
     weights, error, count = _weights(metric, labels), float(losses.mean()), int(places.max()) + 1
@@ -105,13 +109,14 @@ def estimate(
     variance = inflation * float(moves @ moves) * count / max(count - 1, 1)
     quantile = float(stats.t.ppf(QUANTILE, max(count - 1, 1)))
     if metric == "squared_error":
-        factor = math.exp(quantile * math.sqrt(variance) / error) if error else 1.0
+        # The mean of so many squares of normal errors has a relative variance of 2 / most.
+        factor = math.exp(quantile * math.sqrt(max(variance / error**2, 2 / most))) if error else 1
         return Estimate(error, error / factor, error * factor)
     if 0 < error < 1 and variance:
         size = min(error * (1 - error) / variance, _effective_size(weights) / inflation)
     else:  # Nothing shows how alike a unit's examples are, so each unit counts once.
         size = _effective_size(np.bincount(places, weights)) / inflation
-    return _wilson(min(error, 1.0), quantile**2 / size)
+    return _wilson(min(error, 1.0), quantile**2 / min(size, most))
 
 
 def _weights(metric: metrics.Metric, labels: torch.Tensor) -> Values:

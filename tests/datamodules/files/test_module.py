@@ -315,6 +315,13 @@ def test_training_stays_as_far_from_a_held_stretch_as_labels_are_alike(files, ru
     assert len(data.variant(fold=5, labels="all").split("train")) == 400
 
 
+@pytest.mark.parametrize(("run", "blocks", "worth"), [(1, 25, np.inf), (100, 10, 20)])
+def test_labels_that_change_slowly_count_as_few_tests(files, run, blocks, worth):
+    data = files(frame(400, date=DAYS, label=np.resize(np.repeat(["a", "b"], run), 400)))
+    assert len(data.units_of(data.testable).unique()) == blocks
+    assert data.most_independent_tests == worth
+
+
 def test_a_class_that_lies_only_around_a_held_stretch_is_still_trained_on(files):
     labels = np.repeat(["a", "b", "c", "a", "b"], [80, 70, 50, 100, 100])
     middle = folds(files(frame(400, date=DAYS, label=labels), inner_validation=False))[2]
