@@ -56,7 +56,7 @@ recipes:
     batch_size: 5
     shuffle: false
     callbacks:
-      - {class_path: Rollback, init_args: {every: 2, unit: batch}}
+      - {class_path: Rollback, init_args: {every: 4, unit: batch}}
 
 transitions:
   both_ways: true
