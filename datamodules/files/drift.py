@@ -15,8 +15,6 @@ Values = NDArray[np.float64]
 FEWEST_EXAMPLES, MOST_FEATURES, THUMBNAIL = 30, 64, 4
 # Neighbours' labels must correlate this much, and this share of the features that much.
 LABELS_ALIKE, FEATURES_ALIKE, SHARE_OF_FEATURES = 0.25, 0.5, 0.25
-# Labels that follow a trend are alike for ever, and something must be left to train on.
-LONGEST_REACH, LAGS_TRIED = 0.05, 30
 
 
 def drifts(ordered: Examples, wanted: InputFormat) -> bool:
@@ -42,17 +40,6 @@ def drifts(ordered: Examples, wanted: InputFormat) -> bool:
     return bool(rest.size and (_alike(rest) > FEATURES_ALIKE).mean() >= SHARE_OF_FEATURES)
 
 
-def reach(ordered_labels: NDArray[np.int64]) -> float:
-    """The share of all the examples over which a label still tells of a later one."""
-    count, reached = len(ordered_labels), 0
-    longest = int(LONGEST_REACH * count)
-    for lag in np.unique(np.geomspace(1, longest, LAGS_TRIED).round()) if longest else ():
-        if _labels_alike(ordered_labels, int(lag)) < LABELS_ALIKE:
-            break
-        reached = int(lag)
-    return reached / count
-
-
 def is_sorted_by_class(labels: NDArray[np.int64]) -> bool:
     changes = int(np.count_nonzero(np.diff(labels)))
     return labels.dtype.kind != "f" and changes < len(np.unique(labels))
@@ -65,16 +52,16 @@ def _is_sorted(column: Values, labels: NDArray[np.int64]) -> bool:
     return all(are_in_order(column[labels == label]) for label in np.unique(labels))
 
 
-def _labels_alike(labels: NDArray[np.int64], lag: int = 1) -> float:
+def _labels_alike(labels: NDArray[np.int64]) -> float:
     if labels.dtype.kind == "f":
-        return float(_alike(labels.astype(float)[:, None], lag)[0])
+        return float(_alike(labels.astype(float)[:, None])[0])
     by_chance = 1 - np.square(np.bincount(labels) / len(labels)).sum()
-    return float(1 - (labels[lag:] != labels[:-lag]).mean() / max(by_chance, 1e-12))
+    return float(1 - (labels[1:] != labels[:-1]).mean() / max(by_chance, 1e-12))
 
 
-def _alike(values: Values, lag: int = 1) -> Values:
-    """Each column's correlation with itself `lag` rows on."""
-    steps, variance = np.square(values[lag:] - values[:-lag]).mean(0), values.var(0)
+def _alike(values: Values) -> Values:
+    """Each column's correlation with itself one row on."""
+    steps, variance = np.square(np.diff(values, axis=0)).mean(0), values.var(0)
     return np.asarray(np.where(variance > 1e-12, 1 - steps / np.maximum(2 * variance, 1e-12), 0))
 
 

@@ -27,6 +27,7 @@ FEWEST_FOR_A_VARIANCE = 3
 MOST_UNTESTABLE = 1 / 3
 # A pool is ample with so many examples for each label, if most share nothing with a labelled one.
 AMPLE, MOSTLY = 10, 0.9
+FIRST_FORMAT_WITH_GAPS = 5
 
 
 class Files(DataModule):
@@ -143,6 +144,7 @@ class Files(DataModule):
         )  # fmt: skip
         self.folds, self.inner_validation = folds, inner_validation
         self._wanted: InputFormat | None = None
+        self._leaves_gaps = True
 
     @cached_property
     def survey(self) -> Survey:
@@ -172,10 +174,11 @@ class Files(DataModule):
             for name in ("survey", "dataset", "parts", "_train", "testable"):
                 vars(self).pop(name, None)
 
-    def split_as_format_1(self) -> None:
-        """Its runs found no groups or time by themselves, and trained on today's test examples."""
-        options = self.options
-        self.options = replace(options, group=options.group or OFF, time=options.time or OFF)
+    def split_as_format(self, version: int) -> None:
+        """As the runs of that format were. The first found no groups or time by themselves."""
+        self._leaves_gaps, options = version >= FIRST_FORMAT_WITH_GAPS, self.options
+        if version == 1:
+            self.options = replace(options, group=options.group or OFF, time=options.time or OFF)
 
     def units_of(self, examples: Examples) -> Tensor:
         timeline = self.survey.ties.timeline
@@ -224,21 +227,21 @@ class Files(DataModule):
         )
 
     def divide(self, dataset: Dataset) -> Dataset:
-        pool, val, test, share = dataset.pool, dataset.val, dataset.test, dataset.pool[:0]
+        pool, val, test, held = dataset.pool, dataset.val, dataset.test, dataset.pool[:0]
         if not pool:
             return dataset
         if self.cross_validates:
             require(self.folds >= 2, "Cross-validation takes 2 folds or more. Or give --test.")
             require(self.fold <= self.folds, f"There is no fold {self.fold} of {self.folds}.")
-            test = share = self._held_share(dataset)
+            test = held = self._held_share(dataset)
         pool, val = self._apart(pool, test), self._apart(val, test)
         if self.inner_validation:
             val = val if dataset.val else self._a_fifth(dataset, pool)
         elif self.cross_validates:
             pool, val = pool + val, val[:0]
         elif not dataset.val:
-            val = share = self._apart(self._held_share(dataset), test)
-        pool = self._beyond_reach(self._apart(pool, val), share)
+            val = held = self._apart(self._held_share(dataset), test)
+        pool = self._beyond_reach(self._apart(pool, val), held)
         self._check_training(dataset, pool)
         unlabelled = self._unlabelled(dataset, pool, test + val)
         source = dataset.source and self._apart(dataset.source, test + val)
@@ -287,12 +290,13 @@ class Files(DataModule):
         return torch.searchsorted(self.survey.labelled.rows, examples.rows).numpy()
 
     def _units(self, examples: Examples, shortest_block: float = 0) -> np.ndarray:
+        """By default with the short blocks of time from which validation data is dealt."""
         ties, places = self.survey.ties, self._places(examples)
         if ties.timeline is None:
             return np.asarray(ties.units[places])
         is_pool = self.survey.index["part"].to_numpy()[examples.rows.numpy()] == ""
         blocks = dealing.time_blocks(ties.timeline.shares, self.folds, shortest_block)[1]
-        return np.where(is_pool, -1 - blocks[places], ties.units[places])
+        return np.asarray(np.where(is_pool, -1 - blocks[places], ties.units[places]))
 
     def _units_and_classes(self, examples: Examples) -> tuple[np.ndarray, np.ndarray]:
         classes = torch.zeros_like(examples.rows) if self.dataset.regression else examples.labels
@@ -303,14 +307,15 @@ class Files(DataModule):
         ties = self.survey.ties
         return examples[~_mask(ties.tied_to(ties.units[self._places(held)]))[examples.rows]]
 
-    def _beyond_reach(self, pool: Examples, share: Examples) -> Examples:
-        """Without a held stretch's neighbours in time, except a class's only examples."""
-        if not share or (timeline := self.survey.ties.timeline) is None:
+    def _beyond_reach(self, pool: Examples, held: Examples) -> Examples:
+        """Without a held stretch's neighbours in time, unless they are most of their class."""
+        if not (held and self._leaves_gaps) or (timeline := self.survey.ties.timeline) is None:
             return pool
-        is_near = timeline.are_near(self._places(share))[self._places(pool)]
+        is_near = timeline.are_near(self._places(held))[self._places(pool)]
         is_near &= self.survey.index["part"].to_numpy()[pool.rows.numpy()] == ""
         classes = self._units_and_classes(pool)[1]
-        return pool[_mask(~is_near | ~np.isin(classes, classes[~is_near]))]
+        is_needed = np.bincount(classes, is_near) > np.bincount(classes) / 2
+        return pool[_mask(~is_near | is_needed[classes])]
 
     def _check_training(self, dataset: Dataset, pool: Examples) -> None:
         if dataset.regression and len(pool) < FEWEST_FOR_A_VARIANCE:

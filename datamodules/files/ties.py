@@ -15,6 +15,7 @@ from lit_pretrain.datamodules.cache import cached
 from lit_pretrain.datamodules.examples import Examples
 from lit_pretrain.datamodules.files import copies, drift
 from lit_pretrain.datamodules.files.copies import Ids
+from lit_pretrain.datamodules.files.reach import reach
 from lit_pretrain.errors import DataError
 from lit_pretrain.inputs import Options
 from lit_pretrain.inputs.reader import OFF, STORED_ORDER, Times
@@ -170,7 +171,7 @@ class Ties:
         shares = np.zeros(len(is_pool))
         shares[is_pool] = (starts.rank(method="min") - 1) / len(starts)
         labels = self._labelled.labels.numpy()[is_pool]
-        return Timeline(source, shares, drift.reach(labels[times.argsort(kind="stable")]))
+        return Timeline(source, shares, reach(labels, times))
 
     @cached_property
     def _copies(self) -> Ids:

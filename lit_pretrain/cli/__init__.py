@@ -37,6 +37,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     try:
         module = "score" if command in ("validate", "test") else command
         import_module(f"{__name__}.{module}").run(command, arguments[1:])
+        sys.stdout.flush()  # A closed pipe must show here, where it is handled.
     except LitPretrainError as error:
         print(error, file=sys.stderr)
         sys.exit(error.status if isinstance(error, Stopped) else 1)

@@ -12,7 +12,7 @@ from lit_pretrain.layers import Network
 from lit_pretrain.layers.part import Part
 from lit_pretrain.runs.files import write_bytes
 
-FORMAT = 4
+FORMAT = 5
 MODEL = "model.ckpt"
 # A LightningModule holds the network under this name, so its checkpoints read like ours.
 PREFIX = "network."

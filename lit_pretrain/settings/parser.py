@@ -97,7 +97,7 @@ class Parser(LightningArgumentParser):
     def read(self, arguments: Sequence[str], first: Config | None = None) -> Namespace:
         """The settings of a command line, on top of those of a first config."""
         arguments = data_flags.expand(split_equals(arguments, ("--config", "--import")))
-        arguments = _config_first(list(map(as_meant, arguments)))
+        arguments = _configs_first(list(map(as_meant, arguments)))
         for index, flag in enumerate(arguments[:-1]):
             if flag in CONFIG_FLAGS:
                 path = configs.find(arguments[index + 1])
@@ -152,8 +152,8 @@ class Parser(LightningArgumentParser):
         """A run's data, with the splits that its seed gave in `fit`."""
         seed_everything(settings.seed_everything, verbose=False)
         data: LightningDataModule = self.build(Namespace(data=settings.data)).data
-        if isinstance(data, datamodules.Files) and checkpoint.format_of(run) == 1:
-            data.split_as_format_1()
+        if isinstance(data, datamodules.Files):
+            data.split_as_format(checkpoint.format_of(run))
         data.prepare_data()
         data.setup("fit")  # In lightning-bolts' convention, only this makes the validation set.
         return data
@@ -239,12 +239,11 @@ def split_equals(arguments: Sequence[str], flags: tuple[str, ...]) -> list[str]:
     return [p for a in arguments for p in (a.split("=", 1) if a.startswith(prefixes) else [a])]
 
 
-def _config_first(arguments: list[str]) -> list[str]:
+def _configs_first(arguments: list[str]) -> list[str]:
     """Whatever comes later wins, so a config would silently undo the flags before it."""
-    for index, flag in enumerate(arguments[:-1]):
-        if flag in CONFIG_FLAGS:
-            return [flag, arguments[index + 1], *arguments[:index], *arguments[index + 2 :]]
-    return arguments
+    flags = {index for index, flag in enumerate(arguments[:-1]) if flag in CONFIG_FLAGS}
+    places = sorted(range(len(arguments)), key=lambda index: not {index, index - 1} & flags)
+    return [arguments[index] for index in places]
 
 
 def _config_text(path: Path, is_saved: bool) -> str:

@@ -116,7 +116,7 @@ assert "pytorch_lightning" not in sys.modules
 def test_a_reader_that_has_left_causes_no_traceback():
     reading, writing = os.pipe()
     os.close(reading)
-    command = [sys.executable, "-u", "-m", "lit_pretrain", "configs"]
+    command = [sys.executable, "-m", "lit_pretrain", "configs"]
     done = subprocess.run(command, stdout=writing, stderr=subprocess.PIPE, check=False)
     os.close(writing)
     assert (done.returncode, done.stderr) == (141, b"")

@@ -29,7 +29,7 @@ def test_a_flag_reaches_one_setting_of_one_layer(parser, read, pretrain_config):
     assert built.data.labels == 9
 
 
-@pytest.mark.parametrize("config", [["--config", "mnist/rbm"], ["--config=mnist/rbm"]])
+@pytest.mark.parametrize("config", [["--config=mnist/rbm"], ["-c", "mnist/rbm"] * 2])
 def test_a_flag_before_the_config_counts_too(parser, config):
     settings = parser.read(["--model.layers.h1.epochs", "7", *config, "--seed_everything=3"])
     assert parser.build(settings).model.plans["h1"].epochs == 7 and settings.seed_everything == 3

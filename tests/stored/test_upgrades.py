@@ -13,8 +13,9 @@ import pytest
 import yaml
 
 from lit_pretrain import training
+from lit_pretrain.datamodules import Files
 from lit_pretrain.errors import DataError
-from lit_pretrain.runs import identity
+from lit_pretrain.runs import checkpoint, identity
 from lit_pretrain.study import command as study_command
 from lit_pretrain.study.design import flags
 from lit_pretrain.study.execution import worker
@@ -172,3 +173,17 @@ def test_reuse_says_how_much_and_why_not(command, monkeypatch):
     edit_identity("study", code="older")
     monkeypatch.setattr(identity, "our_code", lambda: "newer")
     assert "Reused 0 of this study's 2 stages from study: another version" in reusing()
+
+
+def test_a_series_of_format_4_is_scored_without_the_gaps_that_it_never_had(command, monkeypatch):
+    days = pd.date_range("2024-01-01", periods=100)
+    table = pd.DataFrame({"date": days, "x": np.sin(range(100)), "label": np.arange(100) // 20 % 2})
+    table.to_csv("series.csv", index=False)
+    model = "{class_path: LinearProbe, init_args: {layers: {}}}"
+    with monkeypatch.context() as earlier:
+        earlier.setattr(checkpoint, "FORMAT", 4)
+        earlier.setattr(Files, "_beyond_reach", lambda _, pool, held: pool)
+        flags = "--data=series.csv", f"--model={model}", "--trainer.max_steps=1", "--out=run"
+        assert command("fit", *flags).status == 0
+    again = command("test", "--config=run/config.yaml")
+    assert again.status == 0 and "Beware" not in again.out

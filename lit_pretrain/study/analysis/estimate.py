@@ -90,7 +90,7 @@ def estimate(
     labels: torch.Tensor,
     units: NDArray[np.int64],
     inflation: float = 1.0,
-    most: float = math.inf,
+    most_independent: float = math.inf,
 ) -> Estimate:
     """Wilson's interval, at the number of independent examples that would be as informative.
 
@@ -100,8 +100,8 @@ def estimate(
     Args:
         losses: Their mean is the metric.
         inflation: Of the variance.
-        most: A bound on that number. A slow series can agree with its labels by chance from end to
-            end, which its losses don't show.
+        most_independent: A bound on that number. A slow series can agree with its labels by chance
+            from end to end, which its losses don't show.
     """
     places = np.unique(units, return_inverse=True)[1]
     weights, error, count = _weights(metric, labels), float(losses.mean()), int(places.max()) + 1
@@ -109,14 +109,15 @@ def estimate(
     variance = inflation * float(moves @ moves) * count / max(count - 1, 1)
     quantile = float(stats.t.ppf(QUANTILE, max(count - 1, 1)))
     if metric == "squared_error":
-        # The mean of so many squares of normal errors has a relative variance of 2 / most.
-        factor = math.exp(quantile * math.sqrt(max(variance / error**2, 2 / most))) if error else 1
+        # The mean of n squares of normal errors has a relative variance of 2 / n.
+        relative = max(variance / error**2, 2 / most_independent) if error else 0.0
+        factor = math.exp(quantile * math.sqrt(relative))
         return Estimate(error, error / factor, error * factor)
     if 0 < error < 1 and variance:
         size = min(error * (1 - error) / variance, _effective_size(weights) / inflation)
     else:  # Nothing shows how alike a unit's examples are, so each unit counts once.
         size = _effective_size(np.bincount(places, weights)) / inflation
-    return _wilson(min(error, 1.0), quantile**2 / min(size, most))
+    return _wilson(min(error, 1.0), quantile**2 / min(size, most_independent))
 
 
 def _weights(metric: metrics.Metric, labels: torch.Tensor) -> Values:

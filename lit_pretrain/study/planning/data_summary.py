@@ -159,7 +159,9 @@ class DataSummary:
         others = int((ties.originals >= 0).sum()) - len(rows)
         fold = self.data.variant(fold=0).parts
         dropped = len(rows) - len(fold.pool) - len(fold.val) - len(fold.test)
-        tied = "near in time to, or copies of," if ties.timeline else "copies or in the group of"
+        tied = "copies or in the group of a held-out one" + ", or near one in time" * bool(
+            ties.timeline
+        )
         untested = int(
             ((survey.index["part"].isin(["val", "test"])) & (survey.index["label"] == "")).sum()
         )
@@ -169,7 +171,7 @@ class DataSummary:
                 others,
                 "unlabelled ones are copies of a labelled one, and no fold that tests it uses them",
             ),
-            (dropped, f"labelled ones are left out of the first fold, as {tied} a held-out one"),
+            (dropped, f"labelled ones are left out of the first fold, as {tied}"),
             (ties.common_rows, "rows are common enough to be equal by chance, and aren't copies"),
             (ties.ungrouped, "examples belong to no group"),
             (untested, "validation or test examples have no label, and are left out"),

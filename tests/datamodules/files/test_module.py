@@ -322,10 +322,24 @@ def test_labels_that_change_slowly_count_as_few_tests(files, run, blocks, worth)
     assert data.most_independent_tests == worth
 
 
-def test_a_class_that_lies_only_around_a_held_stretch_is_still_trained_on(files):
-    labels = np.repeat(["a", "b", "c", "a", "b"], [80, 70, 50, 100, 100])
+@pytest.mark.parametrize("stray", ["b", "c"])
+def test_a_class_that_lies_mostly_around_a_held_stretch_is_still_trained_on(files, stray):
+    labels = np.repeat(["a", "b", "c", "a", "b", stray], [80, 70, 50, 100, 99, 1])
     middle = folds(files(frame(400, date=DAYS, label=labels), inner_validation=False))[2]
     assert middle["train"] == {*range(140), *range(150, 160), *range(260, 400)}
+
+
+SHOPS, NOISE = np.arange(8), np.random.default_rng(0).normal(size=(200, 8))
+WAVES = np.sin(np.arange(200)[:, None] / 15 + SHOPS)
+
+
+@pytest.mark.parametrize(
+    ("by_day_and_shop", "reach"),
+    [(WAVES, 0.05), (WAVES > 0, 0.05), (NOISE + 9 * SHOPS, 0), (np.sort(NOISE > 0), 0)],
+)
+def test_series_that_share_their_dates_each_count_on_their_own(files, by_day_and_shop, reach):
+    table = frame(1600, date=DAYS[:200].repeat(8), label=by_day_and_shop.ravel())
+    assert files(table).survey.ties.timeline.reach == reach
 
 
 def test_a_date_does_not_give_the_labels_of_a_held_stretch_away(files):

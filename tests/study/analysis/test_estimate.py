@@ -18,10 +18,10 @@ def test_independent_examples_get_wilsons_interval(wrong):
 
 
 def test_examples_are_worth_no_more_than_their_series_has_independent_stretches():
-    found = estimate("error", 1.0 * (ROWS < 20), EVEN, ROWS, most=20)
+    found = estimate("error", 1.0 * (ROWS < 20), EVEN, ROWS, most_independent=20)
     expected = stats.binomtest(4, 20).proportion_ci(method="wilson")
     assert (found.low, found.high) == pytest.approx((expected.low, expected.high), abs=3e-3)
-    steady = estimate("squared_error", np.full(100, 0.2), EVEN.double(), ROWS, most=20)
+    steady = estimate("squared_error", np.full(100, 0.2), EVEN.double(), ROWS, most_independent=20)
     assert steady.high / steady.error == pytest.approx(np.exp(1.984 * 0.1**0.5), abs=1e-3)
 
 

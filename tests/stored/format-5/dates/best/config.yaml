@@ -1,0 +1,41 @@
+seed_everything: 0
+data:
+  class_path: lit_pretrain.datamodules.Files
+  init_args:
+    path: dated.csv
+    unlabeled: null
+    test: null
+    source_path: null
+    label: price
+    id: null
+    ignore: null
+    roles: null
+    group: null
+    decimal: null
+    task: auto
+    image_size: null
+    folds: 2
+    time: null
+    copies: auto
+    missing_labels: null
+    case: auto
+    encoding: null
+    channels: null
+    exclude: null
+    folders: auto
+    largest_side: null
+    inner_validation: false
+    label_lists: null
+    label_pattern: null
+    header: true
+    sheet: null
+    dates: null
+    signal: null
+    labels: all
+    fold: 2
+    batch_size: 1
+    shuffle: false
+    split_seed: 0
+    earlier_labels: 0
+    source: null
+    metric: auto
