@@ -159,9 +159,8 @@ class DataSummary:
         others = int((ties.originals >= 0).sum()) - len(rows)
         fold = self.data.variant(fold=0).parts
         dropped = len(rows) - len(fold.pool) - len(fold.val) - len(fold.test)
-        tied = "copies or in the group of a held-out one" + ", or near one in time" * bool(
-            ties.timeline
-        )
+        tied = "copies or in the group of a held-out one"
+        tied += ", or near one in time" if ties.timeline else ""
         untested = int(
             ((survey.index["part"].isin(["val", "test"])) & (survey.index["label"] == "")).sum()
         )
