@@ -41,7 +41,6 @@ def own_world(tmp_path_factory):
             patch.setenv(name, str(tmp_path_factory.mktemp("wandb")))
         # Each Trainer would read every installed package's metadata.
         patch.setattr("lightning_fabric.utilities.registry.entry_points", cache(entry_points))
-        patch.setattr(os, "fsync", lambda _: None)  # No test cuts the power, and disks are slow.
         patch.setenv("WANDB_MODE", "offline")
         patch.setenv("WANDB_ERROR_REPORTING", "false")
         patch.setenv("LIT_PRETRAIN_CACHE", str(tmp_path_factory.mktemp("cache")))
