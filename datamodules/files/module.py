@@ -289,14 +289,19 @@ class Files(DataModule):
         """Among the labelled."""
         return torch.searchsorted(self.survey.labelled.rows, examples.rows).numpy()
 
+    def _in_pool(self, examples: Examples) -> np.ndarray:
+        """The given validation and test examples aren't, and so have no place in time."""
+        return np.asarray(self.survey.index["part"].to_numpy()[examples.rows.numpy()] == "")
+
     def _units(self, examples: Examples, shortest_block: float = 0) -> np.ndarray:
         """By default with the short blocks of time from which validation data is dealt."""
         ties, places = self.survey.ties, self._places(examples)
         if ties.timeline is None:
             return np.asarray(ties.units[places])
-        is_pool = self.survey.index["part"].to_numpy()[examples.rows.numpy()] == ""
         blocks = dealing.time_blocks(ties.timeline.shares, self.folds, shortest_block)[1]
-        return np.asarray(np.where(is_pool, -1 - blocks[places], ties.units[places]))
+        return np.asarray(
+            np.where(self._in_pool(examples), -1 - blocks[places], ties.units[places])
+        )
 
     def _units_and_classes(self, examples: Examples) -> tuple[np.ndarray, np.ndarray]:
         classes = torch.zeros_like(examples.rows) if self.dataset.regression else examples.labels
@@ -311,8 +316,7 @@ class Files(DataModule):
         """Without a held stretch's neighbours in time, unless they are most of their class."""
         if not (held and self._leaves_gaps) or (timeline := self.survey.ties.timeline) is None:
             return pool
-        is_near = timeline.are_near(self._places(held))[self._places(pool)]
-        is_near &= self.survey.index["part"].to_numpy()[pool.rows.numpy()] == ""
+        is_near = timeline.are_near(self._places(held))[self._places(pool)] & self._in_pool(pool)
         classes = self._units_and_classes(pool)[1]
         is_needed = np.bincount(classes, is_near) > np.bincount(classes) / 2
         return pool[_mask(~is_near | is_needed[classes])]

@@ -34,7 +34,7 @@ class Timeline:
     Attributes:
         source: What shows it, in words.
         shares: The share of the pool that lies before each one's unit, from 0 to below 1.
-        reach: The share of the pool over which labels stay alike.
+        reach: The share of all moments over which labels stay alike.
     """
 
     source: str
