@@ -47,6 +47,14 @@ def own_world(tmp_path_factory):
         yield
 
 
+@pytest.fixture(autouse=True, scope="module")
+def small_cache(tmp_path_factory):
+    """Each new entry has the whole cache measured, which is slow once it has thousands."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("LIT_PRETRAIN_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 @pytest.fixture(autouse=True)
 def global_seed():
     with torch.random.fork_rng(devices=[]):

@@ -110,6 +110,10 @@ class Parser(LightningArgumentParser):
         with self._parsing():
             return self.parse_args(["--config", as_yaml(first), *arguments] if first else arguments)
 
+    def parse_object(self, obj: Any, namespace: Namespace | None = None, **options: Any) -> Any:
+        """jsonargparse lays each nested object over itself, which repeats work at every level."""
+        return super().parse_object(obj, None if namespace == obj else namespace, **options)
+
     def saved(self, run: Path, given: Config | None = None) -> Config:
         """A run's config as `plain` gives it today, or nothing if it no longer parses.
 
@@ -162,12 +166,18 @@ class Parser(LightningArgumentParser):
 def stage_parser(command: str = "fit", description: str = "") -> Parser:
     parser = Parser.for_command(command, description)
     parser.add_subclass_arguments(modules.StageModule, "model", required=command == "fit")
-    parser.add_subclass_arguments(LightningDataModule, "data", required=True, fail_untyped=False)
+    _add_data(parser)
     _add_trainer(parser)
     parser.add_argument("--ckpt_path", type=Path | None, help="A checkpoint to continue or score.")
     parser.add_argument(
         "--test_at_end", type=bool, default=True, help="Whether a supervised fit tests its model."
     )
+    return parser
+
+
+def data_parser() -> Parser:
+    """For `--data` and its settings alone."""
+    _add_data(parser := Parser.for_command("validate", ""))
     return parser
 
 
@@ -190,6 +200,10 @@ def build_trainer_settings(config: Config) -> dict[str, Any]:
 def _trainer_parser() -> Parser:
     _add_trainer(parser := Parser(exit_on_error=False))
     return parser
+
+
+def _add_data(parser: Parser) -> None:
+    parser.add_subclass_arguments(LightningDataModule, "data", required=True, fail_untyped=False)
 
 
 def _add_trainer(parser: Parser) -> None:

@@ -18,9 +18,9 @@ from lit_pretrain.settings.parser import (
     Parser,
     as_meant,
     config_name,
+    data_parser,
     option,
     split_equals,
-    stage_parser,
 )
 from lit_pretrain.settings.plain_errors import plain_errors
 from lit_pretrain.study.design.preferences import Preferences, add_preferences, given_preferences
@@ -125,8 +125,8 @@ def _proposal(arguments: Sequence[str]) -> tuple[Config, int | None]:
     flags = [
         a for a in data_flags.expand([*_keeping(detail), *arguments]) if a.startswith("--data")
     ]
-    parser = stage_parser("validate")
-    data: Files = parser.build(Namespace(data=parser.read(flags).data)).data
+    parser = data_parser()
+    data: Files = parser.build(parser.read(flags)).data
     return propose(data, preferences, named), detail
 
 

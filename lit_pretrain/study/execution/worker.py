@@ -19,7 +19,7 @@ from lit_pretrain.modules import StageModule
 from lit_pretrain.runs import checkpoint, identity
 from lit_pretrain.runs.checkpoint import from_checkpoint, to_checkpoint
 from lit_pretrain.runtime import workers
-from lit_pretrain.settings.parser import stage_parser
+from lit_pretrain.settings.parser import data_parser
 from lit_pretrain.study.execution import scoring
 from lit_pretrain.study.execution.messages import STOP, JobRequest, Outcome
 from lit_pretrain.study.planning.tasks import DataBank, Task
@@ -183,7 +183,7 @@ def _undo_rollback(trainer: dict[str, Any]) -> None:
 
 @lru_cache(maxsize=1)
 def _bank(data: str, fingerprint: str) -> DataBank:
-    whole = stage_parser("validate").build({"data": json.loads(data)}).data
+    whole = data_parser().build({"data": json.loads(data)}).data
     if whole.fingerprint != fingerprint:
         raise DataError(
             f"{type(whole).__name__} gave other data when it was read again. Its load must give "

@@ -6,13 +6,11 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from jsonargparse import Namespace
-
 from lit_pretrain.datamodules import Files
 from lit_pretrain.errors import ConfigError
 from lit_pretrain.inputs import Options
 from lit_pretrain.settings import data_flags
-from lit_pretrain.settings.parser import stage_parser
+from lit_pretrain.settings.parser import data_parser
 from lit_pretrain.study.suggestion.command import Suggestions
 
 PATH_FLAGS = {"data": "--data", "unlabeled": "--unlabeled", "test": "--test", "source": "--source"}
@@ -40,9 +38,8 @@ def reading_of(flags: Sequence[str]) -> tuple[dict[str, Any], list[Path]]:
     for flag in expanded:
         if flag.removeprefix("--data.").partition("=")[0] not in (*SETTINGS, "label_lists"):
             raise ConfigError(f"suggest doesn't take {flag.partition('=')[0]}.")
-    parser = stage_parser("validate")
-    settings = parser.read([data_flags.OWN_FILES, "--data.path=.", *expanded])
-    data: Files = parser.build(Namespace(data=settings.data)).data
+    parser = data_parser()
+    data: Files = parser.build(parser.read([data_flags.OWN_FILES, "--data.path=.", *expanded])).data
     return _changed(data.options), data.lists
 
 
