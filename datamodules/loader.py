@@ -12,7 +12,7 @@ from lit_pretrain.noise import derive_seed
 from lit_pretrain.runtime.ranks import Ranks
 
 # Gathering this many values at once spreads its fixed cost over many small batches.
-GATHERED_VALUES = 2**18
+GATHERED_VALUES = 2**20
 
 
 class Loader:

@@ -100,7 +100,7 @@ def thumbnails(inputs: Tensor, side: int) -> Tensor:
 def png(picture: Tensor) -> bytes:
     pixels = (picture * 255).round().byte().permute(1, 2, 0).numpy()
     buffer = io.BytesIO()
-    Image.fromarray(pixels).save(buffer, "PNG")
+    Image.fromarray(pixels).save(buffer, "PNG", compress_level=1)
     return buffer.getvalue()
 
 

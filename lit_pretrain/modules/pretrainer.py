@@ -275,7 +275,10 @@ class Pretrainer(StageModule):
             for group in self._optimizer.param_groups:
                 group["lr"] = group["initial_lr"] * factor
         rule.before_update(layer)
-        self._optimizer.step()
+        if self._in_bursts:
+            lightning_internals.step_without_hooks(self.trainer, self._optimizer)
+        else:
+            self._optimizer.step()
         rule.after_update(layer)
 
     def _solve(self) -> None:

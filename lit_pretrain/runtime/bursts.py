@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from pytorch_lightning import Callback, LightningDataModule, LightningModule, Trainer
+from pytorch_lightning.plugins import Precision
 from torch import Tensor
 
 from lit_pretrain.runtime import lightning_internals
@@ -24,7 +25,7 @@ def go_unnoticed(module: LightningModule, base: type[LightningModule]) -> bool:
     data = lightning_internals.data_module(trainer)
     return (
         trainer.world_size == 1
-        and trainer.precision == "32-true"
+        and type(trainer.precision_plugin) is Precision
         and not trainer.enable_validation
         and _inherits(module, base, hooks)
         and _inherits(data, LightningDataModule, BATCH_HOOKS)

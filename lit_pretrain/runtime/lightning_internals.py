@@ -3,6 +3,7 @@
 from typing import Any
 
 from pytorch_lightning import LightningDataModule, LightningModule, Trainer
+from pytorch_lightning.core.optimizer import LightningOptimizer
 from pytorch_lightning.strategies import DDPStrategy
 
 # Lightning puts 1000 in place of a missing limit before a module can look.
@@ -35,6 +36,12 @@ def take_batch(trainer: Trainer) -> Any:
     loop.epoch_loop.batch_progress.increment_by(1)
     loop.epoch_loop._batches_that_stepped += 1
     return next(loop._data_fetcher)[0]
+
+
+def step_without_hooks(trainer: Trainer, wrapped: LightningOptimizer) -> None:
+    """Inside a training step: torch's own update, which still counts in `global_step`."""
+    wrapped.optimizer.step()
+    trainer.fit_loop.epoch_loop.manual_optimization.optim_step_progress.increment_by(1)
 
 
 def batches_begun(trainer: Trainer) -> int:

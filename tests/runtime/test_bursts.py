@@ -7,6 +7,7 @@ import pytest
 import torch
 from pytorch_lightning.callbacks import LambdaCallback
 from pytorch_lightning.loggers import CSVLogger
+from pytorch_lightning.plugins import Precision
 from torch.utils.data import DataLoader, TensorDataset
 
 from lit_pretrain.callbacks import Progress, ResumePoint
@@ -74,6 +75,12 @@ def test_a_data_module_that_asks_sees_every_batch(train, toy, hook):
 
     train(stack(), type("Own", (toy,), {hook: record})(batch_size=5))
     assert len(seen) == 3 * STEPS
+
+
+def test_a_plugin_that_asks_sees_every_update(pretrainer, train, toy):
+    plugin = type("Own", (Precision,), {"optimizer_step": Mock(wraps=Precision().optimizer_step)})()
+    train(pretrainer(), toy(batch_size=5), plugins=[plugin])
+    assert plugin.optimizer_step.call_count == 4 * STEPS
 
 
 def test_a_subclass_may_bring_its_own_loader(train, toy):
