@@ -10,7 +10,7 @@ from torch import Tensor
 
 from lit_pretrain.datamodules.base import DataModule, Dataset
 from lit_pretrain.datamodules.examples import Examples
-from lit_pretrain.datamodules.files import folds as dealing
+from lit_pretrain.datamodules.files.splitter import Splitter, mask
 from lit_pretrain.datamodules.files.survey import Survey
 from lit_pretrain.errors import DataError, require
 from lit_pretrain.inputs import Options
@@ -19,14 +19,7 @@ from lit_pretrain.inputs.lists import is_list
 from lit_pretrain.inputs.reader import OFF, Case, Folders, LabelKind, Purpose
 from lit_pretrain.layers.input_format import DateOrder, InputFormat
 from lit_pretrain.layers.preprocessing.resize import LARGEST_SIDE
-from lit_pretrain.wording import counted
 
-# A quantity's error is measured against its variance, which takes a few examples to estimate.
-FEWEST_FOR_A_VARIANCE = 3
-# The share of the labels that may be beyond any test, as the only ones of their class.
-MOST_UNTESTABLE = 1 / 3
-# A pool is ample with so many examples for each label, if most share nothing with a labelled one.
-AMPLE, MOSTLY = 10, 0.9
 FIRST_FORMAT_WITH_GAPS = 5
 
 
@@ -183,7 +176,8 @@ class Files(DataModule):
     def units_of(self, examples: Examples) -> Tensor:
         timeline = self.survey.ties.timeline
         # Shorter blocks would share their labels' runs, and so wouldn't be independent.
-        return torch.from_numpy(self._units(examples, 2 * timeline.reach if timeline else 0))
+        shortest = 2 * timeline.reach if timeline else 0
+        return torch.from_numpy(self._splitter(self.dataset).units(examples, shortest))
 
     @property
     def most_independent_tests(self) -> float:
@@ -196,13 +190,12 @@ class Files(DataModule):
 
     def are_typical(self, examples: Examples) -> Tensor:
         picked = self.survey.index["picked"].iloc[examples.rows.numpy()]
-        return _mask(picked.isin(["", AT_RANDOM]))
+        return mask(picked.isin(["", AT_RANDOM]))
 
     @cached_property
     def testable(self) -> Examples:
         """The labelled examples that some fold holds out."""
-        pool = self.dataset.pool
-        return pool[_mask(self._test_folds(pool) >= 0)]
+        return self.dataset.pool[mask(self._splitter(self.dataset).test_folds() >= 0)]
 
     @property
     def reference_labels(self) -> Tensor | None:
@@ -214,154 +207,23 @@ class Files(DataModule):
     def load(self) -> Dataset:
         survey, part = self.survey, self.survey.index["part"]
         placed = part.iloc[survey.labelled.rows.numpy()]
-        pool, val, test = (survey.labelled[_mask(placed == name)] for name in ("", "val", "test"))
+        pool, val, test = (survey.labelled[mask(placed == name)] for name in ("", "val", "test"))
         everything, no_label = Examples(survey.storage), survey.index["label"] == ""
         return Dataset(
             survey.target.classes,
             pool,
             val,
             test,
-            unlabelled=everything[_mask(no_label & (part == ""))],
-            source=everything[_mask(part == "source")] if "source" in self.paths else None,
+            unlabelled=everything[mask(no_label & (part == ""))],
+            source=everything[mask(part == "source")] if "source" in self.paths else None,
             regression=survey.target.regression,
         )
 
     def divide(self, dataset: Dataset) -> Dataset:
-        pool, val, test, held = dataset.pool, dataset.val, dataset.test, dataset.pool[:0]
-        if not pool:
-            return dataset
-        if self.cross_validates:
-            require(self.folds >= 2, "Cross-validation takes 2 folds or more. Or give --test.")
-            require(self.fold <= self.folds, f"There is no fold {self.fold} of {self.folds}.")
-            test = held = self._held_share(dataset)
-        pool, val = self._apart(pool, test), self._apart(val, test)
-        if self.inner_validation:
-            val = val if dataset.val else self._a_fifth(dataset, pool)
-        elif self.cross_validates:
-            pool, val = pool + val, val[:0]
-        elif not dataset.val:
-            val = held = self._apart(self._held_share(dataset), test)
-        pool = self._beyond_reach(self._apart(pool, val), held)
-        self._check_training(dataset, pool)
-        unlabelled = self._unlabelled(dataset, pool, test + val)
-        source = dataset.source and self._apart(dataset.source, test + val)
-        return replace(dataset, pool=pool, val=val, test=test, unlabelled=unlabelled, source=source)
+        return self._splitter(dataset).parts()
 
-    def _unlabelled(self, dataset: Dataset, pool: Examples, held: Examples) -> Examples:
-        """An ample pool does without the labelled inputs, and so depends on no label or fold."""
-        assert dataset.unlabelled is not None
-        untied = self._apart(dataset.unlabelled, self.survey.labelled)
-        if len(untied) >= max(AMPLE * len(dataset.pool), MOSTLY * len(dataset.unlabelled)):
-            return untied
-        return pool.without_labels() + self._apart(dataset.unlabelled, held)
-
-    def _held_share(self, dataset: Dataset) -> Examples:
-        dealt = self._test_folds(dataset.pool)
-        if (dealt < 0).mean() > MOST_UNTESTABLE:
-            self._refuse_smallest_class(dataset, dataset.pool[_mask(dealt >= 0)])
-        is_cycled = not self.cross_validates and self.fold < self.folds  # Groups may be few.
-        turn = self.fold % (int(dealt.max()) + 1) if is_cycled else self.fold
-        held = dataset.pool[_mask(dealt == turn)]
-        if self.fold < self.folds and not held:
-            self._refuse(dataset.pool, "The data", self.folds)
-        return held
-
-    def _a_fifth(self, dataset: Dataset, pool: Examples) -> Examples:
-        if not pool:
-            return pool
-        spare = int(self.survey.ties.timeline is not None)
-        chosen = dealing.validates(
-            *self._units_and_classes(pool), self.split_seed, self.fold, spare
-        )
-        if chosen.sum() < (fewest := FEWEST_FOR_A_VARIANCE if dataset.regression else 1):
-            # Validation gets the smallest share: a fifth of what the test leaves.
-            self._refuse(dataset.pool, "The data", 2 * dealing.VALIDATION_EVERY * fewest)
-        return pool[_mask(chosen)]
-
-    def _test_folds(self, pool: Examples) -> np.ndarray:
-        shares = self.folds if self.folds > 1 else dealing.VALIDATION_EVERY
-        if (timeline := self.survey.ties.timeline) is None:
-            return dealing.test_folds(*self._units_and_classes(pool), shares, self.split_seed)
-        stretches = dealing.time_blocks(timeline.shares, shares)[0].take(self._places(pool))
-        return np.where(dealing.are_sole(*self._units_and_classes(pool)), -1, stretches)
-
-    def _places(self, examples: Examples) -> np.ndarray:
-        """Among the labelled."""
-        return torch.searchsorted(self.survey.labelled.rows, examples.rows).numpy()
-
-    def _in_pool(self, examples: Examples) -> np.ndarray:
-        """The given validation and test examples aren't, and so have no place in time."""
-        return np.asarray(self.survey.index["part"].to_numpy()[examples.rows.numpy()] == "")
-
-    def _units(self, examples: Examples, shortest_block: float = 0) -> np.ndarray:
-        """By default with the short blocks of time from which validation data is dealt."""
-        ties, places = self.survey.ties, self._places(examples)
-        if ties.timeline is None:
-            return np.asarray(ties.units[places])
-        blocks = dealing.time_blocks(ties.timeline.shares, self.folds, shortest_block)[1]
-        return np.asarray(
-            np.where(self._in_pool(examples), -1 - blocks[places], ties.units[places])
-        )
-
-    def _units_and_classes(self, examples: Examples) -> tuple[np.ndarray, np.ndarray]:
-        classes = torch.zeros_like(examples.rows) if self.dataset.regression else examples.labels
-        return self._units(examples), classes.numpy()
-
-    def _apart(self, examples: Examples, held: Examples) -> Examples:
-        """Without the held examples, their copies and the other members of their groups."""
-        ties = self.survey.ties
-        return examples[~_mask(ties.tied_to(ties.units[self._places(held)]))[examples.rows]]
-
-    def _beyond_reach(self, pool: Examples, held: Examples) -> Examples:
-        """Without a held stretch's neighbours in time, unless they are most of their class."""
-        if not (held and self._leaves_gaps) or (timeline := self.survey.ties.timeline) is None:
-            return pool
-        is_near = timeline.are_near(self._places(held))[self._places(pool)] & self._in_pool(pool)
-        classes = self._units_and_classes(pool)[1]
-        is_needed = np.bincount(classes, is_near) > np.bincount(classes) / 2
-        return pool[_mask(~is_near | is_needed[classes])]
-
-    def _check_training(self, dataset: Dataset, pool: Examples) -> None:
-        if dataset.regression and len(pool) < FEWEST_FOR_A_VARIANCE:
-            self._refuse(dataset.pool, "The data", self.folds * FEWEST_FOR_A_VARIANCE)
-        if not dataset.regression and len(pool.labels.unique()) < len(dataset.classes):
-            self._refuse_smallest_class(dataset, pool)
-
-    def _refuse_smallest_class(self, dataset: Dataset, part: Examples) -> None:
-        if dataset.regression:
-            self._refuse(dataset.pool, "The data", self.folds)
-        label = int(part.labels.bincount(minlength=len(dataset.classes)).argmin())
-        members = dataset.pool[dataset.pool.labels == label]
-        self._refuse(members, f"Class {dataset.classes[label]}", 2)
-
-    def _refuse(self, members: Examples, subject: str, fewest: int) -> None:
-        ties, target = self.survey.ties, self.survey.target
-        units, found = (
-            len(np.unique(self._units(members))),
-            counted(len(members), "labelled example"),
-        )
-        need = (
-            f"Training and every test need some of their own, which takes {fewest} or "
-            "more that share nothing with the rest."
-        )
-        if ties.timeline:
-            found += f", in {counted(units, 'block')} of time by {ties.timeline.source}"
-            need = "Each fold tests one stretch of time, and needs others to train and validate on."
-        elif units < len(members):
-            kinds = f"groups by {' and '.join(ties.grouped_by)}" if ties.grouped_by else "groups"
-            found += f", in {units:,} {kinds} or sets of copies"
-        fewer_folds = " use fewer --folds," if self.cross_validates and self.folds > 3 else ""
-        ways = [f"Label more,{fewer_folds} or leave it out."]
-        if len(ties.grouped_by) > 1:
-            ways = [
-                f'To group by one column alone, add --group "{ties.grouped_by[-1]}" or the like.'
-            ]
-        if ties.ways_out:
-            ways.append(f"If the examples are independent, add {' or '.join(ties.ways_out)}.")
-        if not target.regression and target.label_type in ("integer", "float"):
-            ways.append("If the labels are a quantity, add --task regression.")
-        raise DataError(f"{subject} is too small to split: it has {found}. {need} {' '.join(ways)}")
-
-
-def _mask(flags: Any) -> Tensor:
-    return torch.tensor(np.asarray(flags))
+    def _splitter(self, dataset: Dataset) -> Splitter:
+        return Splitter(
+            self.survey, dataset, self.folds, self.fold, self.split_seed,
+            self.inner_validation, self._leaves_gaps,
+        )  # fmt: skip
