@@ -10,8 +10,7 @@ from jsonargparse import Namespace
 from lit_pretrain.callbacks.resume_point import SECONDS_BETWEEN_SAVES
 from lit_pretrain.datamodules import Files
 from lit_pretrain.errors import ConfigError, DataError, TrainingError, require
-from lit_pretrain.runs import earlier, folder, identity
-from lit_pretrain.runs.checkpoint import from_checkpoint
+from lit_pretrain.runs import checkpoint, earlier, folder, identity
 from lit_pretrain.runs.files import write_bytes, write_text
 from lit_pretrain.runs.spreadsheet import write_csv
 from lit_pretrain.runtime.streams import tolerant_output
@@ -88,7 +87,7 @@ def _recall(parser: Parser, settings: Namespace, tracking: Tracking) -> Path:
     out: Path = settings.out
     _, config = _settle(parser, settings)
     try:
-        graph = plan(parser, settings)
+        graph = plan(parser, settings, version=int(folder.stored_identity(out)["format"]))
         data = graph.data_hash()
     except (ConfigError, DataError):
         graph, data = None, ""
@@ -114,10 +113,13 @@ def _settle(parser: Parser, settings: Namespace) -> tuple[Namespace, Config]:
     return built, config
 
 
-def plan(parser: Parser, settings: Namespace, for_a_trial: bool = False) -> Graph:
-    """The study's graph, once every network has been built on its data."""
+def plan(
+    parser: Parser, settings: Namespace, for_a_trial: bool = False, version: int = checkpoint.FORMAT
+) -> Graph:
+    """The study's graph, with that format's splits, once every network has been built on them."""
     built, config = _settle(parser, settings)
     if isinstance(built.data, Files):
+        built.data.split_as_format(version)
         require(
             isinstance(built.folds, int) or not built.data.cross_validates,
             "Cross-validation takes one number of folds.",
@@ -150,7 +152,7 @@ def run(graph: Graph, out: Path, save_seconds: float = SECONDS_BETWEEN_SAVES) ->
     if single_task:
         write_losses(findings, out)
         if best := findings.refit or findings.best_result():
-            network = from_checkpoint(store.weights(best.stage.key, "best")).eval()
+            network = checkpoint.from_checkpoint(store.weights(best.stage.key, "best")).eval()
             calibration_of(findings).install(network)
             write_best(best.stage, network, best_scores(findings), graph, store)
             write_csv(predictions.table(findings), out / predictions.PREDICTIONS)

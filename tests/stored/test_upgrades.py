@@ -13,7 +13,7 @@ import pytest
 import yaml
 
 from lit_pretrain import training
-from lit_pretrain.datamodules import Files
+from lit_pretrain.datamodules.files.splitter import Splitter
 from lit_pretrain.errors import DataError
 from lit_pretrain.runs import checkpoint, identity
 from lit_pretrain.study import command as study_command
@@ -175,15 +175,33 @@ def test_reuse_says_how_much_and_why_not(command, monkeypatch):
     assert "Reused 0 of this study's 2 stages from study: another version" in reusing()
 
 
-def test_a_series_of_format_4_is_scored_without_the_gaps_that_it_never_had(command, monkeypatch):
+@pytest.fixture
+def series_of_format_4(command, monkeypatch):
+    """Runs a command on a series, as it ran before folds left gaps in time."""
     days = pd.date_range("2024-01-01", periods=100)
     table = pd.DataFrame({"date": days, "x": np.sin(range(100)), "label": np.arange(100) // 20 % 2})
     table.to_csv("series.csv", index=False)
+
+    def run(*arguments):
+        with monkeypatch.context() as earlier:
+            earlier.setattr(checkpoint, "FORMAT", 4)
+            earlier.setattr(Splitter, "_beyond_reach", lambda _, pool, held: pool)
+            assert command(*arguments, "--data=series.csv", "--out=run").status == 0
+        edit_identity("run", format=4)
+
+    return run
+
+
+def test_a_series_of_format_4_is_scored_without_gaps(series_of_format_4, command):
     model = "{class_path: LinearProbe, init_args: {layers: {}}}"
-    with monkeypatch.context() as earlier:
-        earlier.setattr(checkpoint, "FORMAT", 4)
-        earlier.setattr(Files, "_beyond_reach", lambda _, pool, held: pool)
-        flags = "--data=series.csv", f"--model={model}", "--trainer.max_steps=1", "--out=run"
-        assert command("fit", *flags).status == 0
+    series_of_format_4("fit", f"--model={model}", "--trainer.max_steps=1")
     again = command("test", "--config=run/config.yaml")
     assert again.status == 0 and "Beware" not in again.out
+
+
+def test_a_study_of_such_a_series_gets_its_full_report_back(series_of_format_4, command, upgrade):
+    series_of_format_4("compare", "--methods=[logistic-regression]", "--folds=2", "--workers=1")
+    upgrade()
+    Path("run/report.html").unlink()
+    again = command("compare", "--config=run/config.yaml", "--out=run")
+    assert "from the stored stages" in again.out and UNCONFIRMED not in again.out
