@@ -224,6 +224,11 @@ class DataModule(LightningDataModule, ABC):
         source = "" if self.source is None else self.source.fingerprint
         return "".join(part.fingerprint for part in parts) + source
 
+    def split_as_format(self, version: int) -> None:
+        """From now on, as the stored runs of that format were split."""
+        if self.source is not None:
+            self.source.split_as_format(version)
+
     def variant(self, **settings: Budget | float | None) -> Self:
         """A copy with other labels, fold, batch size or seed, which shares the loaded data."""
         changed = copy.copy(self)

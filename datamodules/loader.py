@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from itertools import islice, pairwise
 
 import torch
 from torch import Tensor
@@ -49,7 +49,8 @@ class Loader:
         bounds = [*range(0, len(self) * self.batch_size, self.batch_size), len(own[0])]
         at_once = max(GATHERED_VALUES // (self.batch_size * math.prod(own[0].shape)), 1)
         axis = int(len(own) > 1)
-        for first in range(start, len(self), at_once):
+        # A product's rounding depends on its input's place in memory, so resuming keeps the blocks.
+        for first in range(start - start % at_once, len(self), at_once):
             edges = bounds[first : first + at_once + 1]
             parts = [examples[edges[0] : edges[-1]] for examples in own]
             gathered = [(part.inputs(), part.labels) for part in parts]
@@ -58,7 +59,8 @@ class Loader:
                 tensor.pin_memory() if self.pinned and tensor.is_cpu else tensor for tensor in pair
             )
             sizes = [end - begin for begin, end in pairwise(edges)]
-            yield from zip(inputs.split(sizes, axis), labels.split(sizes, axis), strict=True)
+            batches = zip(inputs.split(sizes, axis), labels.split(sizes, axis), strict=True)
+            yield from islice(batches, max(start - first, 0), None)
 
     def share(self, batch: int) -> float:
         """This rank's part of a step's examples. The last step's may not divide evenly."""

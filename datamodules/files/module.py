@@ -168,10 +168,11 @@ class Files(DataModule):
                 vars(self).pop(name, None)
 
     def split_as_format(self, version: int) -> None:
-        """As the runs of that format were. The first found no groups or time by themselves."""
+        """The first format found no groups or time by itself."""
         self._leaves_gaps, options = version >= FIRST_FORMAT_WITH_GAPS, self.options
         if version == 1:
             self.options = replace(options, group=options.group or OFF, time=options.time or OFF)
+        super().split_as_format(version)
 
     def units_of(self, examples: Examples) -> Tensor:
         timeline = self.survey.ties.timeline
@@ -224,6 +225,12 @@ class Files(DataModule):
 
     def _splitter(self, dataset: Dataset) -> Splitter:
         return Splitter(
-            self.survey, dataset, self.folds, self.fold, self.split_seed,
-            self.inner_validation, self._leaves_gaps,
-        )  # fmt: skip
+            self.survey,
+            dataset,
+            folds=self.folds,
+            fold=self.fold,
+            seed=self.split_seed,
+            cross_validates=self.cross_validates,
+            inner_validation=self.inner_validation,
+            leaves_gaps=self._leaves_gaps,
+        )

@@ -29,12 +29,9 @@ class Splitter:
     folds: int
     fold: int
     seed: int
+    cross_validates: bool
     inner_validation: bool
     leaves_gaps: bool
-
-    @property
-    def cross_validates(self) -> bool:
-        return not self.dataset.test
 
     def parts(self) -> Dataset:
         dataset = self.dataset

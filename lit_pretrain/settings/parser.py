@@ -111,7 +111,7 @@ class Parser(LightningArgumentParser):
             return self.parse_args(["--config", as_yaml(first), *arguments] if first else arguments)
 
     def parse_object(self, obj: Any, namespace: Namespace | None = None, **options: Any) -> Any:
-        """jsonargparse lays each nested object over itself, which repeats work at every level."""
+        """Without laying an object over itself, as jsonargparse does at every level of nesting."""
         return super().parse_object(obj, None if namespace == obj else namespace, **options)
 
     def saved(self, run: Path, given: Config | None = None) -> Config:
@@ -156,7 +156,7 @@ class Parser(LightningArgumentParser):
         """A run's data, with the splits that its seed gave in `fit`."""
         seed_everything(settings.seed_everything, verbose=False)
         data: LightningDataModule = self.build(Namespace(data=settings.data)).data
-        if isinstance(data, datamodules.Files):
+        if isinstance(data, datamodules.DataModule):
             data.split_as_format(checkpoint.format_of(run))
         data.prepare_data()
         data.setup("fit")  # In lightning-bolts' convention, only this makes the validation set.

@@ -13,7 +13,7 @@ UNION_NOISE = re.compile(
 REWORDINGS = {
     r"Expected a dot import path string: (\w+)": r"No class is named \1. Your own needs its module",
     r"Importing '(\S+)' is not allowed.*": r"The run names \1. If you trust it, add --import",
-    r"Expected a <class 'list'>": 'Expected a list, such as "[100, 500]"',
+    r"Expected a <class 'list'>": 'Expected a list in brackets, such as "[first, second]"',
     r"Option '(networks|recipes|methods)\b.*": "This config is a study. Run it with compare",
     r"arguments are required: data": "arguments are required: data. Give a --config",
 }

@@ -116,10 +116,13 @@ def _settle(parser: Parser, settings: Namespace) -> tuple[Namespace, Config]:
 def plan(
     parser: Parser, settings: Namespace, for_a_trial: bool = False, version: int = checkpoint.FORMAT
 ) -> Graph:
-    """The study's graph, with that format's splits, once every network has been built on them."""
+    """The study's graph, once every network has been built on its data.
+
+    With an earlier format's `version`, the data is split as it was then.
+    """
     built, config = _settle(parser, settings)
+    built.data.split_as_format(version)
     if isinstance(built.data, Files):
-        built.data.split_as_format(version)
         require(
             isinstance(built.folds, int) or not built.data.cross_validates,
             "Cross-validation takes one number of folds.",

@@ -39,6 +39,17 @@ def test_its_state_gives_the_next_pass():
     assert order(resumed) == order(loader) != first
 
 
+@pytest.mark.parametrize("start", range(4))
+def test_a_resumed_pass_has_each_batch_at_the_same_place_in_memory(monkeypatch, start):
+    monkeypatch.setattr("lit_pretrain.datamodules.loader.GATHERED_VALUES", 9)
+
+    def served(start):
+        (loader := Loader([EXAMPLES], 3, [0])).begin("h1", 0, start)
+        return [(inputs.tolist(), inputs.storage_offset()) for inputs, _ in loader]
+
+    assert served(start) == served(0)[start:]
+
+
 def test_each_replica_gets_the_order_it_would_have_alone():
     alone = [order(Loader([EXAMPLES], 4, [seed])) for seed in (3, 4)]
     assert order(Loader([EXAMPLES] * 2, 4, [3, 4])) == alone

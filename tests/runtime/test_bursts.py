@@ -5,9 +5,11 @@ from unittest.mock import Mock
 
 import pytest
 import torch
-from pytorch_lightning.callbacks import LambdaCallback
+from pytorch_lightning.callbacks import Callback, LambdaCallback
 from pytorch_lightning.loggers import CSVLogger
 from pytorch_lightning.plugins import Precision
+from pytorch_lightning.profilers import SimpleProfiler
+from pytorch_lightning.strategies import SingleDeviceStrategy
 from torch.utils.data import DataLoader, TensorDataset
 
 from lit_pretrain.callbacks import Progress, ResumePoint
@@ -77,10 +79,29 @@ def test_a_data_module_that_asks_sees_every_batch(train, toy, hook):
     assert len(seen) == 3 * STEPS
 
 
-def test_a_plugin_that_asks_sees_every_update(pretrainer, train, toy):
-    plugin = type("Own", (Precision,), {"optimizer_step": Mock(wraps=Precision().optimizer_step)})()
-    train(pretrainer(), toy(batch_size=5), plugins=[plugin])
-    assert plugin.optimizer_step.call_count == 4 * STEPS
+@pytest.mark.parametrize(
+    ("setting", "base", "hook"),
+    [
+        ("plugins", Precision, "optimizer_step"),
+        ("strategy", SingleDeviceStrategy, "optimizer_step"),
+        ("callbacks", Callback, "on_before_optimizer_step"),
+    ],
+)
+def test_a_part_that_asks_sees_every_update(train, toy, setting, base, hook):
+    seen = []
+
+    def record(self, *args, **kwargs):
+        seen.append(hook)
+        return getattr(base, hook)(self, *args, **kwargs)
+
+    own = type("Own", (base,), {hook: record, "allows_bursts": True})()
+    train(stack(), toy(batch_size=5), **{setting: own})
+    assert len(seen) == 2 * STEPS
+
+
+def test_a_profiler_times_every_update(train, toy):
+    train(stack(), toy(batch_size=5), profiler=(profiler := SimpleProfiler()))
+    assert len(profiler.recorded_durations["optimizer_step"]) == 2 * STEPS
 
 
 def test_a_subclass_may_bring_its_own_loader(train, toy):

@@ -13,6 +13,7 @@ import pytest
 import yaml
 
 from lit_pretrain import training
+from lit_pretrain.datamodules import Files
 from lit_pretrain.datamodules.files.splitter import Splitter
 from lit_pretrain.errors import DataError
 from lit_pretrain.runs import checkpoint, identity
@@ -197,6 +198,12 @@ def test_a_series_of_format_4_is_scored_without_gaps(series_of_format_4, command
     series_of_format_4("fit", f"--model={model}", "--trainer.max_steps=1")
     again = command("test", "--config=run/config.yaml")
     assert again.status == 0 and "Beware" not in again.out
+
+
+def test_a_source_is_split_as_in_its_format_too(series_of_format_4, toy):
+    then, now = toy(source=Files("series.csv")), toy(source=Files("series.csv"))
+    then.split_as_format(4)
+    assert len(then.split("source")) > len(now.split("source"))
 
 
 def test_a_study_of_such_a_series_gets_its_full_report_back(series_of_format_4, command, upgrade):
