@@ -189,5 +189,5 @@ def _print_plan(plan: PrintedPlan, data_summary: DataSummary, out: Path) -> None
     print(plan.text(data_summary))
     if data_summary.picture:
         write_bytes(out / EXAMPLES, data_summary.picture)
-        print(f"Some examples, as the models get them: {out / EXAMPLES}")
+        print(f"Some examples, at the working size: {out / EXAMPLES}")
     print(f"Config, to copy and edit: {out / folder.CONFIG}")

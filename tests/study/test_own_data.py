@@ -104,7 +104,7 @@ def test_grouped_near_copies_with_random_labels_look_no_better_than_chance(study
     table["label"] = np.resize(["a", "b"], 60)[parts]
     run = study(table, "--methods=[strong-scratch, gradient-boosting]")
     assert run.errors.min() > 0.35 and "isn't clearly better" in run.text
-    assert "240 labelled examples are copies or near-copies" in run.text
+    assert "near-copies, which stay with their originals: 240." in run.text
 
 
 def test_repeated_subjects_with_random_labels_look_no_better_than_chance(study):

@@ -67,7 +67,9 @@ def _guessing(findings: Findings, expected: estimate.Estimate) -> Iterator[str]:
         return
     data, baseline = findings.design.data, comparison.errors[1]
     guess = "Always answering with the mean"
-    if not data.dataset.regression:
+    if data.metric == "balanced_error":
+        guess = "Always guessing one class"
+    elif not data.dataset.regression:
         name = data.classes[int(data.dataset.pool.labels.bincount().argmax())]
         guess = f"Always guessing the commonest class, {name},"
     yield f"{guess} has {baseline:.1%}."

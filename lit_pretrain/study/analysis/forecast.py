@@ -45,8 +45,8 @@ class Forecast:
         doubled, (least, most) = self.doubled, self.falls
         if not self.now.error:
             return (
-                f"No test went wrong. Twice the labels, {2 * self.labels:,}, should remove "
-                f"{least:.0%} to {most:.0%} of any error that is left, and narrow its interval."
+                f"Every held-out answer was right. Twice the labels, {2 * self.labels:,}, should "
+                f"remove {least:.0%} to {most:.0%} of any true error, and narrow its interval."
             )
         return (
             f"With twice the labels, {2 * self.labels:,}, expect about {doubled.error:.1%} "

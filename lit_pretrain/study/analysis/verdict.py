@@ -32,8 +32,19 @@ def headline(findings: Findings, subject: str, comparison: Comparison) -> str:
     return (
         f"With {arm.labels:,} labels, {subject} {outcome}. The best method with {them}, "
         f"{arm.name}, had {comparison.errors[0]:.2%} test error, and the best control, "
-        f"{control.name}, had {comparison.errors[1]:.2%}. {explain(findings, comparison)}"
+        f"{control.name}, had {comparison.errors[1]:.2%}{_luck(findings, comparison)}. "
+        f"{explain(findings, comparison)}"
     )
+
+
+def _luck(findings: Findings, comparison: Comparison) -> str:
+    """Why the errors aren't those of the table, if they aren't."""
+    plain = {(arm.name, arm.labels): arm.test_error.mean for arm in findings.arms}
+    differ = any(
+        f"{arm.test_error.mean:.2%}" != f"{plain[arm.name, arm.labels]:.2%}"
+        for arm in (comparison.arm, comparison.control)
+    )
+    return ", after allowing for the luck of being chosen" * differ
 
 
 def explain(findings: Findings, comparison: Comparison) -> str:

@@ -164,18 +164,15 @@ class DataSummary:
         untested = int(
             ((survey.index["part"].isin(["val", "test"])) & (survey.index["label"] == "")).sum()
         )
-        counts = [
-            (repeated, "labelled examples are copies or near-copies of others, and stay with them"),
-            (
-                others,
-                "unlabelled ones are copies of a labelled one, and no fold that tests it uses them",
-            ),
-            (dropped, f"labelled ones are left out of the first fold, as {tied}"),
-            (ties.common_rows, "rows are common enough to be equal by chance, and aren't copies"),
-            (ties.ungrouped, "examples belong to no group"),
-            (untested, "validation or test examples have no label, and are left out"),
-        ]
-        notes = [f"{count:,} {what}." for count, what in counts if count]
+        counts = {
+            "Labelled copies or near-copies, which stay with their originals": repeated,
+            "Unlabelled copies of a labelled example, left out where it is tested": others,
+            f"Labelled examples left out of the first fold, as {tied}": dropped,
+            "Rows common enough to be equal by chance, and so no copies": ties.common_rows,
+            "Examples without a group": ties.ungrouped,
+            "Validation or test examples without a label, which are left out": untested,
+        }
+        notes = [f"{what}: {count:,}." for what, count in counts.items() if count]
         notes += ["--copies none turns the search for copies off."] * bool(repeated or others)
         return [" ".join(notes)] if notes else []
 

@@ -38,7 +38,7 @@ def contact_sheet(found: Suggestions, table_name: str) -> str:
     )
     tiles = zip(found.table[INPUT], map(_data_uri, images), strict=True)
     return environment.get_template("contact-sheet.html").render(
-        table=table_name, tiles=list(tiles)
+        table=table_name, tiles=list(tiles), classes=found.studied.classes if found.studied else []
     )
 
 

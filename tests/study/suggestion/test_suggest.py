@@ -107,6 +107,7 @@ def test_images_get_a_sheet_and_no_copy_or_labelled_one_is_suggested(command):
         assert sorted(names.str.extract(r"<b>(\d+)")[0].astype(int)) == list(range(18))
     page = Path("next.html").read_text(encoding="utf-8")
     assert page.count("<img") == 18 and "&lt;b&gt;17" in page and "<b>17" not in page
+    assert "The classes so far: a, b." in page
     fill("next.csv", dict.fromkeys(names[:4], "a"))
     assert "all 16 labels" in follow(command, run, "--out=two")
 
