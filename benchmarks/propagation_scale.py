@@ -51,7 +51,7 @@ def main() -> None:
         table.to_parquet(data := (folder := Path(name)) / "table.parquet")
         model = "--model=PropagatedProbe", "--model.layers={}"
         fit = "fit", *model, f"--data={data}", f"--out={folder / 'run'}"
-        seconds, gigabytes = measured([*COMMAND, *fit], folder)
+        seconds, gigabytes = measured([*COMMAND, *fit], folder, folder / "cache")
         error = read_json(folder / "run/metrics.json")["test_error"]
     print(f"{len(table):,} rows: {seconds:.0f} s, {gigabytes:.2f} GB, and {error:.0%} error.")
     print(searches(table.drop(columns="label").to_numpy(copy=True)))
