@@ -156,7 +156,7 @@ def test_a_column_that_gives_the_label_away_is_flagged_in_the_plan_and_the_verdi
 def test_with_nineteen_in_twenty_of_one_class_noise_scores_as_chance(study):
     run = study(noise(400).assign(label=["rare"] * 20 + ["usual"] * 380), FEW)
     assert run.errors.min() > 0.3 and "The error is balanced" in run.text
-    assert "usual, has 50.0%. The model isn't clearly" in run.text
+    assert "one class has 50.0%. The model isn't clearly" in run.text
 
 
 def test_a_rare_class_that_can_be_told_is_found(study):

@@ -69,8 +69,8 @@ def _way_to_settle(findings: Findings, gain: Interval) -> str:
 
 def points(gain: Interval) -> str:
     if math.isinf(gain.margin):
-        return "not known" if math.isnan(gain.mean) else f"{100 * gain.mean:+.2f} points"
-    return f"{100 * gain.mean:+.2f} points ({100 * gain.low:+.2f} to {100 * gain.high:+.2f})"
+        return "not known" if math.isnan(gain.mean) else f"{100 * gain.mean:+z.2f} points"
+    return f"{100 * gain.mean:+z.2f} points ({100 * gain.low:+z.2f} to {100 * gain.high:+z.2f})"
 
 
 def headlines(findings: Findings) -> list[tuple[str, str]]:
