@@ -47,6 +47,15 @@ def test_helped(findings):
     ]
 
 
+def test_an_error_that_is_not_the_tables_says_why(findings):
+    found = findings(scratch=(0.3, 30), pretrained=(0.1, 10))
+    [plain] = found.questions[0].comparisons
+    fairer = [replace(result, losses=ROWS < 35) for result in plain.control.results]
+    corrected = replace(plain, control=replace(plain.control, results=fairer))
+    said = verdict.headline(found, "unlabelled data", corrected)
+    assert "had 35.00%, after allowing for the luck of being chosen. The gain" in said
+
+
 def test_hurt(findings):
     [text] = sentences(findings(scratch=(0.1, 10), pretrained=(0.3, 30)))
     assert "unlabelled data hurt." in text and "-20.00 points (-27.94 to -12.06)" in text
