@@ -26,8 +26,8 @@ from lit_pretrain.transforms.symmetries import View
 # Workers that need the same images take one shard each, so all work and none repeats another.
 SHARDS = 8
 # Few enough for a batch's maps to stay in a CPU's cache, and enough to pay for reading the weights.
-PIXELS_AT_ONCE = 4 * 224 * 224
-GPU_FACTOR = 16
+PIXELS_AT_ONCE = 8 * 224 * 224
+GPU_FACTOR = 8
 
 
 class Features:
@@ -40,10 +40,15 @@ class Features:
         self._weights = digest(*below) if self._backbones else ""
 
     def __call__(self, examples: Examples, view: View = lambda inputs: inputs) -> Tensor:
+        if not examples:
+            return torch.empty(0, math.prod(self.network.feature_shape))
+        with looking(self.network):  # Not for each batch, as it visits every module.
+            if self._backbones:
+                return self._cached(examples, view)
+            return torch.cat([self._computed(view(inputs)) for inputs, _ in examples.batches()])
+
+    def _cached(self, examples: Examples, view: View) -> Tensor:
         features = torch.empty(len(examples), math.prod(self.network.feature_shape))
-        if not self._backbones:
-            parts = [self._computed(view(inputs)) for inputs, _ in examples.batches()]
-            return torch.cat(parts) if parts else features
         keys = [
             hashlib.sha256(image.numpy()).digest()
             for inputs, _ in examples.batches()
@@ -103,7 +108,6 @@ class Features:
             return torch.from_numpy(np.stack([np.frombuffer(stored(k), np.float32) for k in keys]))
 
     def _computed(self, inputs: Tensor) -> Tensor:
-        with looking(self.network):
-            prepared = self.network.preprocess(inputs)
-            with fast_precision(self.device) if self._backbones else nullcontext():
-                return self.network.ascend(None, prepared).flatten(1).float().cpu()
+        prepared = self.network.preprocess(inputs)
+        with fast_precision(self.device) if self._backbones else nullcontext():
+            return self.network.ascend(None, prepared).flatten(1).float().cpu()
