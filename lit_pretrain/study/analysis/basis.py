@@ -51,8 +51,8 @@ def _cross_validation(findings: Findings) -> str:
     return (
         f"Each of {len(tested):,} labels is tested once, in one of {design.folds} folds. Each "
         f"fold trains on about {sizes['train']:,}{stopping}. Those tests also choose the best "
-        "method, so a best method's error is corrected for its luck, and may differ from the "
-        "table's. The error to expect of best/ also allows for its having all the labels."
+        "method. The error to expect of best/ allows for that luck, and for its having all the "
+        "labels. A verdict allows for the luck only where that makes it more cautious."
     )
 
 
@@ -96,6 +96,7 @@ def _floor(findings: Findings) -> Iterator[str]:
     count = min(len(np.unique(units)), findings.fewest_units)
     if min(arm.test_error.margin for arm in arms) <= 3 / count:
         yield (
-            f"With only {counted(round(count), 'independent test')}, some mistakes could go "
-            f"unseen, so no interval in the table or the verdicts is under ± {300 / count:.2f}."
+            f"A test that is worth only {counted(round(count), 'independent example')} can miss "
+            f"rare mistakes, so no interval in the table or the verdicts is under "
+            f"± {300 / count:.2f}."
         )

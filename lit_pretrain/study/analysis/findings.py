@@ -193,8 +193,14 @@ class Findings:
         return self._compared([a for a in alike if a.treated], [a for a in alike if not a.treated])
 
     def _compared(self, arms: list[Arm], controls: list[Arm]) -> Comparison | None:
-        arm, control = map(self.selection.fairly_tested, (arms, controls))
-        return Comparison(arm, control) if arm and control else None
+        """With or without the correction for luck, whichever leaves the gain less clear.
+
+        The correction mixes in a side's weaker methods, which alone could make the other side win.
+        """
+        ways = self.selection.best, self.selection.fairly_tested
+        pairs = ((chosen(arms), chosen(controls)) for chosen in ways)
+        found = [Comparison(arm, control) for arm, control in pairs if arm and control]
+        return min(found, key=lambda own: abs(own.gain.mean) / own.gain.margin, default=None)
 
     def _are_twins(self, arm: Arm, control: Arm) -> bool:
         ours, theirs = (

@@ -140,7 +140,8 @@ def _rival(findings: Findings) -> str | None:
     return (
         f"The best rival, {comparison.control.name}, {outcome}: it had "
         f"{comparison.errors[1]:.2%} test error, and our best network, {comparison.arm.name}, had "
-        f"{comparison.errors[0]:.2%}. The network's gain is {points(comparison.gain)}."
+        f"{comparison.errors[0]:.2%}{_luck(findings, comparison)}. "
+        f"The network's gain is {points(comparison.gain)}."
     )
 
 

@@ -47,13 +47,27 @@ def test_helped(findings):
     ]
 
 
-def test_an_error_that_is_not_the_tables_says_why(findings):
-    found = findings(scratch=(0.3, 30), pretrained=(0.1, 10))
-    [plain] = found.questions[0].comparisons
-    fairer = [replace(result, losses=ROWS < 35) for result in plain.control.results]
-    corrected = replace(plain, control=replace(plain.control, results=fairer))
-    said = verdict.headline(found, "unlabelled data", corrected)
-    assert "had 35.00%, after allowing for the luck of being chosen. The gain" in said
+@pytest.mark.parametrize(
+    ("plain", "corrected", "ending"),
+    [
+        (12, 30, "had 12.00%. The gain is +2.00"),
+        (30, 12, "had 12.00%, after allowing for the luck of being chosen. The gain is +2.00"),
+        (1, 9, "had 9.00%, after allowing for the luck of being chosen. The gain is -1.00"),
+    ],
+)
+def test_the_correction_for_luck_can_undo_a_verdict_but_not_make_one(
+    findings, plain, corrected, ending
+):
+    found = findings(scratch=(0.3, plain), pretrained=(0.1, 10))
+
+    def fairly_tested(arms):
+        if (arm := found.selection.best(arms)) is None or arm.treated:
+            return arm
+        return replace(arm, results=[replace(r, losses=corrected > ROWS) for r in arm.results])
+
+    found.selection.fairly_tested = fairly_tested
+    [text] = sentences(found)
+    assert "no clear difference" in text and ending in text
 
 
 def test_hurt(findings):
