@@ -5,7 +5,9 @@ import math
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
+import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 from torch.utils.weak import WeakIdKeyDictionary
 
@@ -133,6 +135,11 @@ def digest(*tensors: Tensor) -> str:
         for part in rows.split(max(1, HASHED_AT_ONCE // max(math.prod(rows.shape[1:]), 1))):
             hashed.update(part.cpu().contiguous().view(-1).view(torch.uint8).numpy().data)
     return hashed.hexdigest()[:24]
+
+
+def mask(flags: ArrayLike) -> Tensor:
+    """To select examples by. It is a copy, as pandas' arrays can't be written to."""
+    return torch.tensor(np.asarray(flags))
 
 
 def interleave(labels: Tensor, order: Tensor) -> Tensor:

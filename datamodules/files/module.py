@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from lit_pretrain.datamodules.base import DataModule, Dataset
-from lit_pretrain.datamodules.examples import Examples
-from lit_pretrain.datamodules.files.splitter import Splitter, mask
+from lit_pretrain.datamodules.examples import Examples, mask
+from lit_pretrain.datamodules.files.splitter import Splitter
 from lit_pretrain.datamodules.files.survey import Survey
 from lit_pretrain.errors import DataError, require
 from lit_pretrain.inputs import Options
@@ -175,10 +175,10 @@ class Files(DataModule):
         super().split_as_format(version)
 
     def units_of(self, examples: Examples) -> Tensor:
-        timeline = self.survey.ties.timeline
+        ties = self.survey.ties
         # Shorter blocks would share their labels' runs, and so wouldn't be independent.
-        shortest = 2 * timeline.reach if timeline else 0
-        return torch.from_numpy(self._splitter(self.dataset).units(examples, shortest))
+        shortest = 2 * ties.timeline.reach if ties.timeline else 0
+        return torch.from_numpy(ties.units_of(examples, self.folds, shortest))
 
     @property
     def most_independent_tests(self) -> float:

@@ -1,14 +1,12 @@
 """One fold's parts of a user's data, with nothing shared between training and what is held out."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from lit_pretrain.datamodules.base import Dataset
-from lit_pretrain.datamodules.examples import Examples
+from lit_pretrain.datamodules.examples import Examples, mask
 from lit_pretrain.datamodules.files import folds as dealing
 from lit_pretrain.datamodules.files.survey import Survey
 from lit_pretrain.errors import DataError, require
@@ -87,45 +85,26 @@ class Splitter:
 
     def test_folds(self) -> np.ndarray:
         """The fold that holds out each example of the pool, or −1 if none does."""
-        pool = self.dataset.pool
+        pool, ties = self.dataset.pool, self.survey.ties
         shares = self.folds if self.folds > 1 else dealing.VALIDATION_EVERY
-        if (timeline := self.survey.ties.timeline) is None:
-            return dealing.test_folds(*self._units_and_classes(pool), shares, self.seed)
-        stretches = dealing.time_blocks(timeline.shares, shares)[0].take(self._places(pool))
-        return np.where(dealing.are_sole(*self._units_and_classes(pool)), -1, stretches)
-
-    def _places(self, examples: Examples) -> np.ndarray:
-        """Among the labelled."""
-        return torch.searchsorted(self.survey.labelled.rows, examples.rows).numpy()
-
-    def _in_pool(self, examples: Examples) -> np.ndarray:
-        """The given validation and test examples aren't, and so have no place in time."""
-        return np.asarray(self.survey.index["part"].to_numpy()[examples.rows.numpy()] == "")
-
-    def units(self, examples: Examples, shortest_block: float = 0) -> np.ndarray:
-        """By default with the short blocks of time from which validation data is dealt."""
-        ties, places = self.survey.ties, self._places(examples)
         if ties.timeline is None:
-            return np.asarray(ties.units[places])
-        blocks = dealing.time_blocks(ties.timeline.shares, self.folds, shortest_block)[1]
-        return np.asarray(
-            np.where(self._in_pool(examples), -1 - blocks[places], ties.units[places])
-        )
+            return dealing.test_folds(*self._units_and_classes(pool), shares, self.seed)
+        stretches = dealing.time_blocks(ties.timeline.shares, shares)[0][ties.places_of(pool)]
+        return np.where(dealing.are_sole(*self._units_and_classes(pool)), -1, stretches)
 
     def _units_and_classes(self, examples: Examples) -> tuple[np.ndarray, np.ndarray]:
         classes = torch.zeros_like(examples.rows) if self.dataset.regression else examples.labels
-        return self.units(examples), classes.numpy()
+        return self.survey.ties.units_of(examples, self.folds), classes.numpy()
 
     def _apart(self, examples: Examples, held: Examples) -> Examples:
         """Without the held examples, their copies and the other members of their groups."""
-        ties = self.survey.ties
-        return examples[~mask(ties.tied_to(ties.units[self._places(held)]))[examples.rows]]
+        return examples[~mask(self.survey.ties.tied_to(held))[examples.rows]]
 
     def _beyond_reach(self, pool: Examples, held: Examples) -> Examples:
         """Without a held stretch's neighbours in time, unless they are most of their class."""
-        if not (held and self.leaves_gaps) or (timeline := self.survey.ties.timeline) is None:
+        if not (held and self.leaves_gaps):
             return pool
-        is_near = timeline.are_near(self._places(held))[self._places(pool)] & self._in_pool(pool)
+        is_near = self.survey.ties.are_near(pool, held)
         classes = self._units_and_classes(pool)[1]
         is_needed = np.bincount(classes, is_near) > np.bincount(classes) / 2
         return pool[mask(~is_near | is_needed[classes])]
@@ -145,10 +124,8 @@ class Splitter:
 
     def _refuse(self, members: Examples, subject: str, fewest: int) -> None:
         ties, target = self.survey.ties, self.survey.target
-        units, found = (
-            len(np.unique(self.units(members))),
-            counted(len(members), "labelled example"),
-        )
+        units = len(np.unique(ties.units_of(members, self.folds)))
+        found = counted(len(members), "labelled example")
         need = (
             f"Training and every test need some of their own, which takes {fewest} or "
             "more that share nothing with the rest."
@@ -170,7 +147,3 @@ class Splitter:
         if not target.regression and target.label_type in ("integer", "float"):
             ways.append("If the labels are a quantity, add --task regression.")
         raise DataError(f"{subject} is too small to split: it has {found}. {need} {' '.join(ways)}")
-
-
-def mask(flags: Any) -> Tensor:
-    return torch.tensor(np.asarray(flags))

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from lit_pretrain.datamodules.cache import cached
 from lit_pretrain.datamodules.examples import Examples
-from lit_pretrain.datamodules.files import copies, drift
+from lit_pretrain.datamodules.files import copies, drift, folds
 from lit_pretrain.datamodules.files.copies import Ids
 from lit_pretrain.datamodules.files.reach import reach
 from lit_pretrain.errors import DataError
@@ -69,7 +69,9 @@ class Ties:
         times: Mapping[str, Times],
         key: object,
     ) -> None:
-        self._labelled, self._index, self._rows = labelled, index, labelled.rows.numpy()
+        self._labelled, self._rows = labelled, labelled.rows.numpy()
+        # The given validation and test examples aren't, and so have no place in time.
+        self._is_pool: NDArray[np.bool_] = index["part"].to_numpy()[self._rows] == ""
         self._format, self._options, self._times, self._key = wanted, options, times, key
         self.grouped_by = list(groups)
         self._relatives = [self._first_of_group(own) for own in groups.values()]
@@ -98,9 +100,29 @@ class Ties:
         ends = (ties[self._rows] for ties in (self.originals, *self._relatives))
         return copies.joined(len(own), *((own, np.where(end < 0, own, end)) for end in ends))
 
-    def tied_to(self, held: Ids) -> NDArray[np.bool_]:
-        """Whether each example shares a group with, or is a copy of, one in these units."""
-        is_held = np.append(np.isin(self.units, held), False)  # The last is for a place of −1.
+    def places_of(self, examples: Examples) -> Ids:
+        """Among the labelled."""
+        return np.searchsorted(self._rows, examples.rows.numpy())
+
+    def units_of(self, examples: Examples, fold_count: int, shortest_block: float = 0) -> Ids:
+        """In a series they are blocks of time, by default the short ones that validation gets."""
+        units = self.units
+        if self.timeline:
+            blocks = folds.time_blocks(self.timeline.shares, fold_count, shortest_block)[1]
+            units = np.where(self._is_pool, -1 - blocks, units)
+        return units[self.places_of(examples)]
+
+    def are_near(self, examples: Examples, stretch: Examples) -> NDArray[np.bool_]:
+        """Whether each is so close in time to the stretch that it could give a label away."""
+        if self.timeline is None:
+            return np.zeros(len(examples), bool)
+        is_near = self.timeline.are_near(self.places_of(stretch)) & self._is_pool
+        return is_near[self.places_of(examples)]
+
+    def tied_to(self, held: Examples) -> NDArray[np.bool_]:
+        """Whether each of all examples shares a group with, or is a copy of, one in their units."""
+        in_their_units = np.isin(self.units, self.units[self.places_of(held)])
+        is_held = np.append(in_their_units, False)  # The last is for a place of −1.
         is_tied = np.any([is_held[ties] for ties in (self.originals, *self._relatives)], axis=0)
         is_tied[self._rows] = is_held[:-1]
         return np.asarray(is_tied)
@@ -108,21 +130,21 @@ class Ties:
     @cached_property
     def timeline(self) -> Timeline | None:
         """By `--time`, by dates that are in order, or by any order in which the examples drift."""
-        options, is_pool = self._options, self._index["part"].to_numpy()[self._rows] == ""
+        options, is_pool = self._options, self._is_pool
         if options.time == OFF or not is_pool.any():
             return None
         rows = self._rows[is_pool]
         for name, every in self._times.items() if options.time != STORED_ORDER else ():
             times = pd.Series(every[rows]).ffill().bfill().to_numpy()
             is_plain = are_in_order(times) and len(np.unique(times)) >= FEWEST_TIMES
-            if options.time or (is_plain and not self.grouped_by) or self._drifts(times, is_pool):
-                return self._timeline(name, times, is_pool)
+            if options.time or (is_plain and not self.grouped_by) or self._drifts(times):
+                return self._timeline(name, times)
         times, labels = rows.astype(float), self._labelled.labels.numpy()[is_pool]
-        if not (options.time or self._drifts(times, is_pool)):
+        if not (options.time or self._drifts(times)):
             return None
         if drift.is_sorted_by_class(labels):  # Each class is then a recording of its own.
             times = pd.Series(times).groupby(labels).rank(pct=True).to_numpy()
-        return self._timeline("the examples' order", times, is_pool)
+        return self._timeline("the examples' order", times)
 
     @property
     def notes(self) -> Iterator[str]:
@@ -151,9 +173,9 @@ class Ties:
         }
         return [flag for flag, applies in flags.items() if applies]
 
-    def _drifts(self, times: Times, is_pool: NDArray[np.bool_]) -> bool:
+    def _drifts(self, times: Times) -> bool:
         """The members of a unit are alike anyway, so the first of each run stands for it."""
-        places = np.flatnonzero(is_pool)[times.argsort(kind="stable")]
+        places = np.flatnonzero(self._is_pool)[times.argsort(kind="stable")]
         units = self.units[places]
         firsts = places[np.diff(units, prepend=-1) != 0]
         if not drift.drifts(self._labelled[torch.from_numpy(firsts)], self._format):
@@ -166,7 +188,8 @@ class Ties:
             )
         return True
 
-    def _timeline(self, source: str, times: Times, is_pool: NDArray[np.bool_]) -> Timeline:
+    def _timeline(self, source: str, times: Times) -> Timeline:
+        is_pool = self._is_pool
         starts = pd.Series(np.nan_to_num(times)).groupby(self.units[is_pool]).transform("min")
         shares = np.zeros(len(is_pool))
         shares[is_pool] = (starts.rank(method="min") - 1) / len(starts)

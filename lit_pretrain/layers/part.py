@@ -13,6 +13,11 @@ Description = dict[str, Any]
 P = TypeVar("P")
 
 
+def declares(part: object, ability: str) -> bool:
+    """Whether its own class says so. A subclass may add anything, and so must say it again."""
+    return ability in vars(type(part)) and bool(getattr(part, ability))
+
+
 class Part(nn.Module):
     """Remembers its constructor's arguments, which must be plain data or other parts."""
 

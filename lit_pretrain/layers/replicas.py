@@ -12,12 +12,13 @@ from typing import TypeVar
 import torch
 from torch import Tensor, nn
 
+from lit_pretrain.layers.part import declares
+
 M = TypeVar("M", bound=nn.Module)
 
 
 def takes_replicas(part: object) -> bool:
-    """Whether its own class says so. A subclass may add anything, and so must say it again."""
-    return "takes_replicas" in vars(type(part)) and part.takes_replicas is True  # type: ignore[attr-defined]
+    return declares(part, "takes_replicas")
 
 
 def stack(modules: Sequence[M]) -> M:

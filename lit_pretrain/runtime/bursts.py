@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 from pytorch_lightning import Callback, LightningDataModule, LightningModule, Trainer
 from pytorch_lightning.plugins import Precision
@@ -10,10 +9,12 @@ from pytorch_lightning.profilers import PassThroughProfiler
 from pytorch_lightning.strategies import SingleDeviceStrategy
 from torch import Tensor
 
+from lit_pretrain.layers.part import declares
 from lit_pretrain.runtime import lightning_internals
 
 # The longest that a signal, a save or the progress bar waits. No result depends on it.
 SECONDS = 0.1
+MODULE_HOOKS = "train_dataloader", "configure_optimizers", "training_step"
 STEP_HOOKS = "on_train_batch_start", "on_train_batch_end"
 UPDATE_HOOK = "on_before_optimizer_step"
 BATCH_HOOKS = "on_before_batch_transfer", "transfer_batch_to_device", "on_after_batch_transfer"
@@ -23,34 +24,24 @@ def go_unnoticed(module: LightningModule, base: type[LightningModule]) -> bool:
     """Whether nothing but the base class's `training_step` needs to see every batch and update."""
     trainer = module.trainer
     callbacks = lightning_internals.setting(trainer, "callbacks")
-    strict = [own for own in callbacks if not _allows_bursts(own)]
-    hooks = "train_dataloader", "training_step", *STEP_HOOKS, *BATCH_HOOKS
-    data = lightning_internals.data_module(trainer)
+    strict = [own for own in callbacks if not declares(own, "allows_bursts")]
     return (
-        _updates_plainly(module, base)
+        _only_calls_the_optimizer(trainer)
         and not trainer.enable_validation
-        and _inherits(module, base, hooks)
-        and _inherits(data, LightningDataModule, BATCH_HOOKS)
+        and _inherits(module, base, [*MODULE_HOOKS, *STEP_HOOKS, *BATCH_HOOKS, UPDATE_HOOK])
+        and _inherits(lightning_internals.data_module(trainer), LightningDataModule, BATCH_HOOKS)
+        and all(_inherits(own, Callback, [UPDATE_HOOK]) for own in callbacks)
         and all(_inherits(own, Callback, STEP_HOOKS) for own in strict)
     )
 
 
-def _updates_plainly(module: LightningModule, base: type[LightningModule]) -> bool:
-    """Whether Lightning's wrapper of the optimiser would only call its `step`."""
-    trainer = module.trainer
-    callbacks = lightning_internals.setting(trainer, "callbacks")
+def _only_calls_the_optimizer(trainer: Trainer) -> bool:
+    """Whether its strategy, precision and profiler add nothing to the optimiser's `step`."""
     return (
         type(trainer.strategy) is SingleDeviceStrategy
         and type(trainer.precision_plugin) is Precision
         and isinstance(lightning_internals.setting(trainer, "profiler"), PassThroughProfiler)
-        and _inherits(module, base, ["configure_optimizers", UPDATE_HOOK])
-        and all(_inherits(own, Callback, [UPDATE_HOOK]) for own in callbacks)
     )
-
-
-def _allows_bursts(callback: Any) -> bool:
-    """Whether its own class says so. A subclass may add anything, and so must say it again."""
-    return "allows_bursts" in vars(type(callback)) and bool(callback.allows_bursts)
 
 
 def _inherits(part: object, base: type, hooks: Iterable[str]) -> bool:
