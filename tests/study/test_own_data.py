@@ -105,6 +105,7 @@ def test_grouped_near_copies_with_random_labels_look_no_better_than_chance(study
     run = study(table, "--methods=[strong-scratch, gradient-boosting]")
     assert run.errors.min() > 0.35 and "isn't clearly better" in run.text
     assert "near-copies, which stay with their originals: 240." in run.text
+    assert "example 2 is a copy or near-copy of 1." in run.text
 
 
 def test_repeated_subjects_with_random_labels_look_no_better_than_chance(study):
@@ -225,6 +226,9 @@ def test_images_with_groups_and_a_source_are_set_against_a_backbone(
     assert "12 wide and 8 high, in colour" in run.text and "is the intervals' unit" in run.text
     assert run.errors["imagenet-probe"] == 0 and "weren't tried" not in run.text
     assert Image.open("study/examples.png").width > 300
+    assert "Network convolutional: conv1 (32×4×6)" in run.text
+    page = Path("study/report.html").read_text(encoding="utf-8")
+    assert "<dt>convolutional</dt><dd>conv1 (32×4×6)" in page and "Row by row: a, b, a, b" in page
     assert lit_pretrain.load("study/best").input_shape == (3, 8, 12)
 
 

@@ -67,11 +67,10 @@ def _guessing(findings: Findings, expected: estimate.Estimate) -> Iterator[str]:
         return
     data, baseline = findings.design.data, comparison.errors[1]
     guess = "Always answering with the mean"
-    if data.metric == "balanced_error":
-        guess = "Always guessing one class"
-    elif not data.dataset.regression:
-        name = data.classes[int(data.dataset.pool.labels.bincount().argmax())]
-        guess = f"Always guessing the commonest class, {name},"
+    if not data.dataset.regression:
+        counts, guess = data.dataset.pool.labels.bincount(), "Always guessing one class"
+        if data.metric != "balanced_error" and counts.min() < counts.max():
+            guess = f"Always guessing the commonest class, {data.classes[int(counts.argmax())]},"
     yield f"{guess} has {baseline:.1%}."
     if expected.high >= baseline:
         yield "The model isn't clearly better than that."

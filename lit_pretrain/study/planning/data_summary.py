@@ -12,7 +12,7 @@ import torch
 
 from lit_pretrain import pictures
 from lit_pretrain.datamodules import Files
-from lit_pretrain.datamodules.examples import interleave
+from lit_pretrain.datamodules.examples import Examples, interleave
 from lit_pretrain.layers.input_format import Column
 from lit_pretrain.layers.part import format_shape
 from lit_pretrain.study.planning.giveaways import giveaways
@@ -98,13 +98,23 @@ class DataSummary:
 
     @cached_property
     def picture(self) -> bytes | None:
-        """Some labelled images at the working size, or signals, with the classes taking turns."""
-        pool, wanted = self.dataset.pool, self.survey.format
-        order = torch.arange(len(pool))
-        shown = pool[(order if self.dataset.regression else interleave(pool.labels, order))[:SHOWN]]
-        if (tiles := pictures.of_examples(shown.inputs(), wanted)) is None:
+        """Some labelled images at the working size, or signals."""
+        wanted = self.survey.format
+        if (tiles := pictures.of_examples(self._pictured.inputs(), wanted)) is None:
             return None
         return pictures.png(pictures.grid(tiles, columns=4 if wanted.signal else SHOWN // 2))
+
+    @property
+    def pictured_labels(self) -> list[str]:
+        data, labels = self.dataset, self._pictured.labels.tolist()
+        return [f"{own:.4g}" if data.regression else data.classes[own] for own in labels]
+
+    @cached_property
+    def _pictured(self) -> Examples:
+        """The classes take turns."""
+        pool = self.dataset.pool
+        order = torch.arange(len(pool))
+        return pool[(order if self.dataset.regression else interleave(pool.labels, order))[:SHOWN]]
 
     def _misspelt(self) -> Iterator[str]:
         """Names that differ only in their digits are numbered, and no slip."""
@@ -155,7 +165,7 @@ class DataSummary:
 
     def _ties(self) -> list[str]:
         survey, ties, rows = self.survey, self.survey.ties, self.survey.labelled.rows.numpy()
-        repeated = int((ties.originals[rows] != np.arange(len(rows))).sum())
+        repeated = rows[ties.originals[rows] != np.arange(len(rows))].tolist()
         others = int((ties.originals >= 0).sum()) - len(rows)
         fold = self.data.variant(fold=0).parts
         dropped = len(rows) - len(fold.pool) - len(fold.val) - len(fold.test)
@@ -165,7 +175,7 @@ class DataSummary:
             ((survey.index["part"].isin(["val", "test"])) & (survey.index["label"] == "")).sum()
         )
         counts = {
-            "Labelled copies or near-copies, which stay with their originals": repeated,
+            "Labelled copies or near-copies, which stay with their originals": len(repeated),
             "Unlabelled copies of a labelled example, left out where it is tested": others,
             f"Labelled examples left out of the first fold, as {tied}": dropped,
             "Rows common enough to be equal by chance, and so no copies": ties.common_rows,
@@ -173,6 +183,9 @@ class DataSummary:
             "Validation or test examples without a label, which are left out": untested,
         }
         notes = [f"{what}: {count:,}." for what, count in counts.items() if count]
+        for row in repeated[:1]:
+            copy, original = survey.names[row], survey.names[rows[ties.originals[row]]]
+            notes.append(f"For instance, example {copy} is a copy or near-copy of {original}.")
         notes += ["--copies none turns the search for copies off."] * bool(repeated or others)
         return [" ".join(notes)] if notes else []
 

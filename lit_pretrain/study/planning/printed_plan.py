@@ -8,15 +8,15 @@ import torch
 
 from lit_pretrain import metrics
 from lit_pretrain.datamodules import Files
-from lit_pretrain.layers import Backbone, Layer, Network
+from lit_pretrain.layers import Backbone, Network
 from lit_pretrain.layers.backbones import hub
 from lit_pretrain.layers.looking import looking
-from lit_pretrain.layers.part import format_shape
 from lit_pretrain.modules import LinearProbe, PropagatedProbe, RidgeProbe, SelfTrainer
 from lit_pretrain.runs.private import cache_folder
 from lit_pretrain.runtime import workers
 from lit_pretrain.study.planning.data_summary import DataSummary
 from lit_pretrain.study.planning.graph import Graph, Stage
+from lit_pretrain.study.planning.network_summary import networks_in_words
 from lit_pretrain.wording import counted
 
 # Seconds on one core: to start a worker, to start a stage, and for the overhead of a step.
@@ -64,9 +64,7 @@ class PrintedPlan:
         )
 
     def _networks(self) -> dict[str, str]:
-        stacks = (", ".join(map(_in_words, own.layers.items())) for own in self.networks.values())
-        distinct = "; ".join(filter(None, dict.fromkeys(stacks)))
-        return {"Networks": f"{distinct}."} if distinct else {}
+        return {f"Network {name}": f"{own}." for name, own in networks_in_words(self.graph).items()}
 
     def _backbones(self) -> dict[str, str]:
         """With what it will download."""
@@ -133,13 +131,6 @@ class PrintedPlan:
             f"About {math.ceil(1 + weights / 1e6):,} MB for the study, and "
             f"{math.ceil(prepared / 1e6):,} MB of prepared data in {cache_folder()}"
         )
-
-
-def _in_words(named: tuple[str, Layer]) -> str:
-    name, layer = named
-    if isinstance(layer, Backbone):
-        return f"{layer.name} at {layer.size} pixels"
-    return f"{name} ({format_shape(layer.output_shape)})"
 
 
 def _with_licence(name: str) -> str:

@@ -13,6 +13,7 @@ from lit_pretrain.study.analysis.forecast import forecast
 from lit_pretrain.study.analysis.statistics import CONFIDENCE
 from lit_pretrain.study.execution.store import Store
 from lit_pretrain.study.planning.graph import Cell
+from lit_pretrain.study.planning.network_summary import networks_in_words
 from lit_pretrain.study.report import (
     charts,
     classes,
@@ -62,6 +63,7 @@ def render(findings: Findings, store: Store) -> str:
         contrasts=[] if single_task else transfer.contrasts(findings),
         generalisation=None if single_task else transfer.generalisation_table(findings),
         methods={arm.method: arm for arm in findings.arms},
+        networks=networks_in_words(findings.graph),
         failures=_cells_by_failure(findings),
     )
 
