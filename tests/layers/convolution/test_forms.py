@@ -74,6 +74,23 @@ def test_a_loss_may_hold_a_gradient(kind):
     assert torch.autograd.gradgradcheck(kind(g).up, operands(g, 1)[:2])
 
 
+@pytest.mark.parametrize(("width", "stride"), [(1, 2), (2, 3), (3, 4)])
+def test_a_map_narrower_than_the_stride_has_the_right_gradient_in_bfloat16(width, stride):
+    g = Geometry(32, 48, (4, width), (5, 5), (stride, stride), (4, 4))
+    form, given = Direct(g), [own.detach() for own in operands(g, 3)]
+
+    def by_weight(dtype):
+        inputs, weight, outputs = (own.to(dtype) for own in given)
+        weight.requires_grad_()
+        energies = form.up(inputs, weight) * outputs, form.down(outputs, weight) * inputs
+        derived = [torch.autograd.grad(energy.sum(), weight)[0] for energy in energies]
+        return torch.stack([*derived, form.correlate(inputs, outputs)]).double()
+
+    torch.testing.assert_close(
+        by_weight(torch.bfloat16), by_weight(torch.float32), atol=0.2, rtol=0
+    )
+
+
 def test_the_form_follows_from_shapes_type_and_device():
     batch = torch.empty(128, 1)
     small_kernel = Geometry(32, 64, (22, 22), (3, 3), (1, 1), (2, 2))
