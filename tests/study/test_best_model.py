@@ -65,8 +65,8 @@ def test_a_rival_that_wins_is_handed_back_with_its_error(study, trained_on, comm
     error, low, high = (stated[f"test_error{end}"] for end in ("", "_low", "_high"))
     assert run.verdict.startswith(
         "Use best/, which is extra-trees, trained on all 60 labels. On new examples like these, "
-        f"expect {error:.1%} error (95% interval: {low:.1%} to {high:.1%}). Always guessing the "
-        "commonest class, inner, has 50.0%."
+        f"expect {error:.1%} error (95% interval: {low:.1%} to {high:.1%}). Always guessing one "
+        "class has 50.0%."
     )
     assert low < (run.study.predict(new).prediction != new.label).mean() < high < 0.35
     page = (report := Path("study/report.html")).read_text(encoding="utf-8")
