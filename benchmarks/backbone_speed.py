@@ -18,16 +18,21 @@ from sklearn.preprocessing import StandardScaler
 from suite_tasks import TASKS
 from torch import Tensor
 from torch.nn import functional as F
+from torch.optim.lr_scheduler import LambdaLR
 
 from lit_pretrain import FineTuner, training
 from lit_pretrain.datamodules import DataModule, Dataset, Examples
 from lit_pretrain.datamodules.features import Features
 from lit_pretrain.layers import Backbone, Network
+from lit_pretrain.layers.initialisation import Init
 from lit_pretrain.layers.precision import has_bfloat16
+from lit_pretrain.modules.optimisation import rate_factor
 from lit_pretrain.noise import Noise
+from lit_pretrain.runtime.memory import keep_freed_memory
 from lit_pretrain.study.design import backbone_methods as defaults
 
-IMAGES, TIMED, STEPS, BATCH = 200, 48, 30, defaults.TUNING_BATCH
+IMAGES, TIMED, STEPS, BATCH = 600, 48, 30, defaults.TUNING_BATCH
+HEAD = Init("normal", 0.02)  # As timm draws a new head.
 MEAN, DEVIATION = (
     torch.tensor(values).view(3, 1, 1)
     for values in (timm.data.IMAGENET_DEFAULT_MEAN, timm.data.IMAGENET_DEFAULT_STD)
@@ -35,7 +40,7 @@ MEAN, DEVIATION = (
 
 
 class Tiles(DataModule):
-    """Some of EuroSAT's, half to train on and half to score."""
+    """Some of EuroSAT's: six batches to train on, and the rest to score."""
 
     def __init__(self, data: Path, size: int) -> None:
         super().__init__(batch_size=BATCH)
@@ -78,7 +83,8 @@ def fine_tuning(data: Tiles, rounds: int, name: str, size: int) -> None:
     held = data.dataset.test
 
     def ours() -> float:
-        tuner = FineTuner(layers={"backbone": Backbone(name, size=size)}, optimizer=optimizer)
+        layers = {"backbone": Backbone(name, size=size)}
+        tuner = FineTuner(layers=layers, optimizer=optimizer, schedule="one_cycle", head_init=HEAD)
         length = {"max_steps": STEPS, "limit_val_batches": 0, "accelerator": "cpu"}
         watch = Stopwatch()
         training.train(tuner, data, training.SILENT | length | {"callbacks": [watch]})
@@ -88,12 +94,14 @@ def fine_tuning(data: Tiles, rounds: int, name: str, size: int) -> None:
     def plain() -> float:
         model = timm.create_model(name, pretrained=True, num_classes=10).train()
         steps, known = optimizer(model.parameters()), data.dataset.pool
+        schedule = LambdaLR(steps, partial(rate_factor, "one_cycle", steps=STEPS))
         started = time.perf_counter()
         for _ in range(STEPS * BATCH // len(known)):
             for x, y in known[torch.randperm(len(known))].batches(BATCH):
                 steps.zero_grad()
                 F.cross_entropy(model((x - MEAN) / DEVIATION), y).backward()
                 steps.step()
+                schedule.step()
         seconds = time.perf_counter() - started
         with torch.no_grad():
             scores = model.eval()((held.inputs() - MEAN) / DEVIATION)
@@ -109,7 +117,8 @@ def fine_tuning(data: Tiles, rounds: int, name: str, size: int) -> None:
     report(seconds, "ours", torch.get_num_threads())
     for way, own in errors.items():
         print(
-            f"{way}: {np.mean(own):.1%} error on {len(held)} held-out images, over {len(own)} runs"
+            f"{way}: {np.mean(own):.1%} error on {len(held)} held-out images, with a deviation of "
+            f"{100 * np.std(own, ddof=1):.1f} points over {len(own)} runs"
         )
 
 
@@ -119,6 +128,8 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     options, small = parser.parse_args(), defaults.USUAL_TUNING.size
     print(f"This processor has {'' if has_bfloat16(torch.device('cpu')) else 'no '}bfloat16.")
+    keep_freed_memory()  # As the command line does. The plain loop gains from it too.
+    torch.manual_seed(0)
     large = defaults.FULL_SIZE
     extraction(Tiles(options.data, large), options.rounds, defaults.PROBED, large)
     fine_tuning(Tiles(options.data, small), options.rounds, defaults.TUNED, small)

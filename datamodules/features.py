@@ -17,6 +17,7 @@ from lit_pretrain.datamodules.cache import path_for
 from lit_pretrain.datamodules.examples import Examples, digest
 from lit_pretrain.errors import DataError
 from lit_pretrain.layers import Backbone, Network
+from lit_pretrain.layers.backbones.kernels import constant_weights
 from lit_pretrain.layers.looking import looking
 from lit_pretrain.layers.precision import fast_precision, has_bfloat16
 from lit_pretrain.runs import pruning
@@ -42,7 +43,8 @@ class Features:
     def __call__(self, examples: Examples, view: View = lambda inputs: inputs) -> Tensor:
         if not examples:
             return torch.empty(0, math.prod(self.network.feature_shape))
-        with looking(self.network):  # Not for each batch, as it visits every module.
+        # Not for each batch, as both work through every module.
+        with looking(self.network), constant_weights():
             if self._backbones:
                 return self._cached(examples, view)
             return torch.cat([self._computed(view(inputs)) for inputs, _ in examples.batches()])

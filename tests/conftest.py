@@ -62,6 +62,12 @@ def global_seed():
         yield
 
 
+@pytest.fixture
+def single_precision(monkeypatch):
+    """As on a processor without bfloat16, for comparisons that are finer than its rounding."""
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)
+
+
 @pytest.fixture(scope="session")
 def real_data():
     """The folder that holds the real data sets."""

@@ -50,6 +50,7 @@ def test_each_module_and_callback_matches_its_cpu_result(toy, train, tmp_path, c
 
 
 @pytest.mark.parametrize("name", ["test_vit", "test_resnet"])
+@pytest.mark.usefixtures("single_precision")
 def test_a_backbone_is_probed_and_tuned_as_on_the_cpu(toy, train, tiny_weights, name):
     def answers(accelerator):
         data, backbone = toy(20), Backbone(name, weights=tiny_weights(name), size=32, depths=2)

@@ -98,6 +98,7 @@ def test_it_takes_the_depth_that_knows_the_labels(layers):
     assert ProbeSearch(given, None, problem).best([1.0], [False], [False]).depth == name
 
 
+@pytest.mark.usefixtures("single_precision")
 def test_flips_are_refused_where_they_change_the_label_unless_they_are_asked_for(layers, train):
     data = Marks("side")
     probe, test = train(RidgeProbe(layers=layers), data), data.split("test")

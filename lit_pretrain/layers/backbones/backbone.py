@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from lit_pretrain.errors import ConfigError, require
 from lit_pretrain.layers.backbones import hub, models
+from lit_pretrain.layers.backbones.kernels import fast_kernels
 from lit_pretrain.layers.initialisation import Init
 from lit_pretrain.layers.looking import looking
 from lit_pretrain.layers.module_layer import ModuleLayer
@@ -95,7 +96,8 @@ class Backbone(ModuleLayer):
             images = (images - self.mean) / self.deviation
         if not torch.compiler.is_compiling():  # An export's layout is its runtime's business.
             images = images.contiguous(memory_format=torch.channels_last)
-        with fast_precision(images.device) if self.training else nullcontext():
+        precision = fast_precision(images.device) if self.training else nullcontext()
+        with precision, fast_kernels(images):
             return torch.cat(self._features_by_depth(images), 1).to(inputs.dtype)
 
     def initialise(self, init: Init | None, noise: Noise) -> None:
