@@ -73,6 +73,7 @@ def estimated(draw: Draw, folder: Path) -> dict[str, float]:
         "stated less true": 100 * (error - true),
         "covered": 100 * (low <= true <= high),
         "width over Wilson's": (high - low) / (wilson.high - wilson.low),
+        "suspect": 100 * study.predictions.suspect.mean(),
     }
 
 

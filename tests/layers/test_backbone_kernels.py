@@ -8,10 +8,14 @@ from torch import nn
 from torch.nn import functional as F
 from torch.testing import assert_close
 
+from lit_pretrain.datamodules import Examples
+from lit_pretrain.datamodules.features import Features
 from lit_pretrain.layers import Backbone, Network
 from lit_pretrain.layers.backbones import kernels
 from lit_pretrain.layers.backbones.depthwise import depthwise
 from lit_pretrain.layers.precision import has_bfloat16
+
+needs_bfloat16 = pytest.mark.skipif(not has_bfloat16(torch.device("cpu")), reason="No bfloat16")
 
 
 @pytest.fixture
@@ -35,11 +39,15 @@ def taken(monkeypatch):
 
 def outputs_and_gradients(module, inputs, mixed=False, rerouted=False):
     inputs = inputs.clone().requires_grad_()
-    route = kernels.fast_kernels(inputs) if rerouted else nullcontext()
+    route = kernels.fast_kernels(module, inputs) if rerouted else nullcontext()
     with torch.autocast("cpu", torch.bfloat16, enabled=mixed), route:
         outputs = module(inputs)
     above = torch.rand(outputs.shape, generator=torch.Generator().manual_seed(0))
     return outputs, *torch.autograd.grad((outputs * above).sum(), [inputs, *module.parameters()])
+
+
+def network_of(name):
+    return Network((3, 32, 32), {"net": Backbone(name, pretrained=False, size=32)})
 
 
 def distance(found, exact):
@@ -119,14 +127,14 @@ def test_a_convnext_keeps_its_gradients(mixed, taken):
 def test_only_plain_attention_is_unfused(options, is_rerouted, taken):
     tensors = torch.randn(3, 2, 4, 9, 24).bfloat16()
     exact = F.scaled_dot_product_attention(*tensors.float(), **options)
-    with torch.no_grad(), kernels.fast_kernels(tensors):
+    with torch.no_grad(), kernels.fast_kernels(nn.Identity(), tensors):
         found = F.scaled_dot_product_attention(*tensors, **options)
     assert bool(taken) == is_rerouted and distance(found, exact) < 0.02
 
 
 def test_attention_stays_fused_where_its_weights_would_fill_the_memory(taken):
     few, many = (torch.randn(3, 1, 1, n, 8).bfloat16() for n in (9, kernels.MOST_TOKENS + 1))
-    with kernels.fast_kernels(few):
+    with kernels.fast_kernels(nn.Identity(), few):
         F.scaled_dot_product_attention(*few.requires_grad_())
         with torch.no_grad():
             F.scaled_dot_product_attention(*many)
@@ -135,8 +143,7 @@ def test_attention_stays_fused_where_its_weights_would_fill_the_memory(taken):
 
 @pytest.mark.parametrize("name", ["test_vit", "test_convnext"])
 def test_a_backbone_takes_the_routes_but_not_to_predict(name, taken):
-    network = Network((3, 32, 32), {"net": Backbone(name, pretrained=False, size=32)})
-    layer, images = network.layers["net"].eval(), torch.rand(2, 3, 32, 32)
+    layer, images = network_of(name).layers["net"].eval(), torch.rand(2, 3, 32, 32)
     with torch.no_grad():
         layer(images)
     assert not taken
@@ -145,13 +152,41 @@ def test_a_backbone_takes_the_routes_but_not_to_predict(name, taken):
     assert taken
 
 
-@pytest.mark.skipif(not has_bfloat16(torch.device("cpu")), reason="Needs bfloat16 in hardware")
+@pytest.mark.usefixtures("single_precision")
+def test_transforms_and_checkpoints_give_a_backbones_own_gradient(taken):
+    layer, images = network_of("test_convnext").layers["net"], torch.rand(2, 3, 32, 32)
+
+    def by_autograd():
+        return torch.autograd.grad(layer(images.requires_grad_())[:, 0].sum(), images)[0]
+
+    plain = by_autograd()
+    assert taken and distance(torch.func.grad(lambda x: layer(x)[:, 0].sum())(images), plain) < 1e-4
+    layer.module.set_grad_checkpointing()
+    assert distance(by_autograd(), plain) < 1e-4
+
+
+def test_weights_in_bfloat16_train_too(taken):
+    model = nn.Sequential(nn.Conv2d(4, 4, 3, 2, 1, groups=4), nn.LayerNorm(5))
+    exact = outputs_and_gradients(model, maps := torch.randn(3, 4, 9, 10))
+    found = outputs_and_gradients(model.bfloat16(), maps.bfloat16(), mixed=True, rerouted=True)
+    assert set(taken) == {"conv2d", "layer_norm"}
+    assert distance(found[0], exact[0]) < 0.03 and distance(found[2], exact[2]) < 0.1
+
+
+@needs_bfloat16
+def test_features_pack_their_weights_and_stay_near_the_exact_ones(taken):
+    network, images = network_of("test_vit"), torch.rand(20, 3, 32, 32)
+    found = Features(network)(Examples(images))
+    assert taken["linear"] and distance(found, network.layers["net"].eval()(images)) < 0.02
+
+
+@needs_bfloat16
 @pytest.mark.parametrize("has_bias", [True, False])
 def test_constant_weights_are_packed_only_for_their_block(has_bias, taken):
     layer, inputs = nn.Linear(24, 40, has_bias), torch.randn(2, 9, 24).transpose(0, 1)
     for _ in range(2):
         exact = layer(inputs)
-        with torch.no_grad(), torch.autocast("cpu"), kernels.fast_kernels(inputs):
+        with torch.no_grad(), torch.autocast("cpu"), kernels.fast_kernels(layer, inputs):
             with kernels.constant_weights():
                 found = [layer(inputs[:4]), layer(inputs[4:])]
             layer.weight.neg_()

@@ -97,7 +97,7 @@ class Backbone(ModuleLayer):
         if not torch.compiler.is_compiling():  # An export's layout is its runtime's business.
             images = images.contiguous(memory_format=torch.channels_last)
         precision = fast_precision(images.device) if self.training else nullcontext()
-        with precision, fast_kernels(images):
+        with precision, fast_kernels(self.module, images):
             return torch.cat(self._features_by_depth(images), 1).to(inputs.dtype)
 
     def initialise(self, init: Init | None, noise: Noise) -> None:

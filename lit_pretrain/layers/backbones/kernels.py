@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn import Parameter
+from torch.nn import Module, Parameter
 from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode
 
@@ -25,12 +25,22 @@ MOST_TOKENS = 1025
 _packed: ContextVar[dict[Tensor, Tensor] | None] = ContextVar("packed", default=None)
 
 
-def fast_kernels(images: Tensor) -> AbstractContextManager[object]:
+def fast_kernels(model: Module, images: Tensor) -> AbstractContextManager[object]:
     """Reroutes a model's own calls, so its modules, weights and exports stay timm's."""
-    if torch.compiler.is_compiling() or not images.is_cpu or images.dtype == torch.float64:
+    if _is_replayed(model) or not images.is_cpu or images.dtype == torch.float64:
         return nullcontext()
     is_x86 = torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
     return _Rerouting() if is_x86 and torch.backends.mkldnn.is_available() else nullcontext()
+
+
+def _is_replayed(model: Module) -> bool:
+    """Traces, `torch.func` and gradient checkpoints all count on torch's own operations."""
+    return (
+        torch.compiler.is_compiling()
+        or torch.jit.is_tracing()
+        or torch._C._are_functorch_transforms_active()
+        or any(vars(part).get("grad_checkpointing") for part in model.modules())
+    )
 
 
 @contextmanager
@@ -85,8 +95,7 @@ def _convolution(
     # In bfloat16, oneDNN's gradient reads stray memory if a map is narrower than the stride.
     if _is_mixed() and (maps.shape[-1] < stride[-1] or (is_depthwise and stride != (1, 1))):
         with torch.autocast("cpu", enabled=False):
-            exact = F.conv2d(maps.to(weight.dtype), weight, bias, *layout)
-        return exact.bfloat16()
+            return F.conv2d(*map(_single, (maps, weight, bias)), *layout).bfloat16()
     if groups == 1 and keeps_size and weight.shape[2:] == (1, 1) and _is_mixed():
         matrix = weight.movedim(1, -1).flatten(1)  # Its gradient is then channels last, for DDP.
         return F.linear(maps.movedim(1, -1), matrix, bias).movedim(-1, 1)
@@ -96,7 +105,10 @@ def _convolution(
 def _layer_norm(inputs: Tensor, *settings: Any, **named: Any) -> Tensor | None:
     """Its gradient is slow in bfloat16. On a GPU, autocast also keeps it in single precision."""
     is_slow = inputs.requires_grad and inputs.dtype == torch.bfloat16 and _is_mixed()
-    return F.layer_norm(inputs.float(), *settings, **named) if is_slow else None
+    if not is_slow:
+        return None
+    named = {name: _single(value) for name, value in named.items()}
+    return F.layer_norm(inputs.float(), *map(_single, settings), **named)
 
 
 def _gelu(maps: Tensor, **named: Any) -> Tensor | None:
@@ -104,6 +116,10 @@ def _gelu(maps: Tensor, **named: Any) -> Tensor | None:
     if maps.requires_grad and maps.ndim == 4 and not maps.is_contiguous():
         return F.gelu(maps.movedim(1, -1), **named).movedim(-1, 1)
     return None
+
+
+def _single(argument: Any) -> Any:
+    return argument.float() if isinstance(argument, Tensor) else argument
 
 
 def _is_mixed() -> bool:

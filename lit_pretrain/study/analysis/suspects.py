@@ -1,4 +1,4 @@
-"""Which labels are probably wrong."""
+"""Which labels may be wrong."""
 
 from dataclasses import dataclass
 

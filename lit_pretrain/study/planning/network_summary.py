@@ -7,7 +7,9 @@ from lit_pretrain.study.planning.graph import Graph
 
 def networks_in_words(graph: Graph) -> dict[str, str]:
     """Those that have layers, by their names in the config."""
-    stages = ((c.network, s) for c in graph.cells for s in c.candidates[c.labels].lineage())
+    # The latest stage has the last word, since a source may have another shape.
+    lineages = ((c.network, [*c.candidates[c.labels].lineage()]) for c in graph.cells)
+    stages = ((name, stage) for name, lineage in lineages for stage in reversed(lineage))
     built = ((name, graph.networks.get(stage.config.key)) for name, stage in stages)
     stacks = {name: network.layers for name, network in built if network and network.layers}
     return {
