@@ -176,6 +176,8 @@ def test_the_forecast_tells_a_steep_curve_from_a_flat_one(no_report):
         )
         assert low < error < high <= stated["test_error_high"]
         falls[name] = 1 - error / stated["test_error"]
+        # Relative to the error, it is wider than today's by the next model's luck at least.
+        assert 1 - low / error > 1.22 * (1 - stated["test_error_low"] / stated["test_error"])
     assert falls["flat"] < 0.08 and falls["steep"] > 0.2
 
 

@@ -23,6 +23,9 @@ USUAL_EXPONENT, USUAL_DEVIATION = 0.35, 0.2
 DRIFT = 0.1
 # The variance of a curve's fall, on a log scale, from the luck of training alone.
 TRAINING_LUCK = 0.05**2
+# The next model has luck of its own. Its variance is taken as that of an estimate from its labels,
+# which is half of today's.
+WIDENING = math.sqrt(1 + 1 / 2)
 
 
 @dataclass(frozen=True)
@@ -64,8 +67,8 @@ def forecast(findings: Findings) -> Forecast | None:
     by_size[_size(arm.finished)] = Answers.of(findings, arm.finished, split)
     exponent, deviation = _exponent(by_size, metric)
     factor, spread = 0.5**exponent, math.log(2) * deviation * float(stats.norm.ppf(QUANTILE))
-    below = math.hypot(now.error - now.low, now.low * (1 - math.exp(-spread)))
-    above = math.hypot(now.high - now.error, now.high * (math.exp(spread) - 1))
+    below = math.hypot(WIDENING * (now.error - now.low), now.low * (1 - math.exp(-spread)))
+    above = math.hypot(WIDENING * (now.high - now.error), now.high * (math.exp(spread) - 1))
     return Forecast(
         {size: _error(own.typical, metric) for size, own in sorted(by_size.items())},
         findings.data_of(findings.refit).label_count,
