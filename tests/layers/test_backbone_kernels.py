@@ -15,7 +15,8 @@ from lit_pretrain.layers.backbones import kernels
 from lit_pretrain.layers.backbones.depthwise import depthwise
 from lit_pretrain.layers.precision import has_bfloat16
 
-needs_bfloat16 = pytest.mark.skipif(not has_bfloat16(torch.device("cpu")), reason="No bfloat16")
+HAS_BFLOAT16 = has_bfloat16(torch.device("cpu"))
+needs_onednn = pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="No oneDNN")
 
 
 @pytest.fixture
@@ -173,20 +174,24 @@ def test_weights_in_bfloat16_train_too(taken):
     assert distance(found[0], exact[0]) < 0.03 and distance(found[2], exact[2]) < 0.1
 
 
-@needs_bfloat16
-def test_features_pack_their_weights_and_stay_near_the_exact_ones(taken):
+@needs_onednn
+@pytest.mark.parametrize("mixed", sorted({False, HAS_BFLOAT16}))
+def test_features_pack_their_weights_and_stay_near_the_exact_ones(mixed, taken, monkeypatch):
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: mixed)
     network, images = network_of("test_vit"), torch.rand(20, 3, 32, 32)
     found = Features(network)(Examples(images))
-    assert taken["linear"] and distance(found, network.layers["net"].eval()(images)) < 0.02
+    exact = network.layers["net"].eval()(images)
+    assert taken["linear"] and distance(found, exact) < (0.02 if mixed else 1e-5)
 
 
-@needs_bfloat16
+@needs_onednn
 @pytest.mark.parametrize("has_bias", [True, False])
 def test_constant_weights_are_packed_only_for_their_block(has_bias, taken):
     layer, inputs = nn.Linear(24, 40, has_bias), torch.randn(2, 9, 24).transpose(0, 1)
     for _ in range(2):
         exact = layer(inputs)
-        with torch.no_grad(), torch.autocast("cpu"), kernels.fast_kernels(layer, inputs):
+        precision = torch.autocast("cpu", enabled=HAS_BFLOAT16)
+        with torch.no_grad(), precision, kernels.fast_kernels(layer, inputs):
             with kernels.constant_weights():
                 found = [layer(inputs[:4]), layer(inputs[4:])]
             layer.weight.neg_()

@@ -16,13 +16,14 @@ from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode
 
 from lit_pretrain.layers.backbones.depthwise import depthwise
+from lit_pretrain.layers.precision import has_bfloat16
 
 # oneDNN's own depthwise gradient is faster for narrower kernels, and for larger maps in float32.
 NARROWEST_KERNEL, MOST_POSITIONS = 5, 32 * 32
 # Unfused attention holds a weight for each pair of tokens.
 MOST_TOKENS = 1025
 
-_packed: ContextVar[dict[Tensor, Tensor] | None] = ContextVar("packed", default=None)
+_packed: ContextVar[dict[object, Tensor] | None] = ContextVar("packed", default=None)
 
 
 def fast_kernels(model: Module, images: Tensor) -> AbstractContextManager[object]:
@@ -57,11 +58,13 @@ def _linear(inputs: Tensor, *parameters: Tensor | None, **named: object) -> Tens
     packed, (weight, bias) = _packed.get(), (*parameters, None, None)[:2]
     if packed is None or named or not isinstance(weight, Parameter) or torch.is_grad_enabled():
         return None
-    if not (_is_mixed() and torch.ops.mkldnn._is_mkldnn_bf16_supported()):
+    dtype = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else weight.dtype
+    is_fast = dtype == torch.bfloat16 and has_bfloat16(weight.device)
+    if not (is_fast or dtype == torch.float32):
         return None
-    if weight not in packed:
-        packed[weight] = torch.ops.mkldnn._reorder_linear_weight(weight.bfloat16())
-    arguments = inputs.bfloat16(), packed[weight], bias if bias is None else bias.bfloat16()
+    if (weight, dtype) not in packed:
+        packed[weight, dtype] = torch.ops.mkldnn._reorder_linear_weight(weight.to(dtype))
+    arguments = inputs.to(dtype), packed[weight, dtype], bias if bias is None else bias.to(dtype)
     outputs: Tensor = torch.ops.mkldnn._linear_pointwise(*arguments, "none", [], "")
     return outputs
 
