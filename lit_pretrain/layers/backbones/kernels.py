@@ -38,7 +38,7 @@ def _is_replayed(model: Module) -> bool:
     """Traces, `torch.func` and gradient checkpoints all count on torch's own operations."""
     return (
         torch.compiler.is_compiling()
-        or torch.jit.is_tracing()
+        or torch.jit.is_tracing()  # type: ignore[attr-defined, no-untyped-call]
         or torch._C._are_functorch_transforms_active()
         or any(vars(part).get("grad_checkpointing") for part in model.modules())
     )
