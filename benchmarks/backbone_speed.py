@@ -126,10 +126,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="The downloads: see suite_tasks.py.")
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--no-bfloat16", action="store_true", help="As if the processor had none.")
     options, small = parser.parse_args(), defaults.USUAL_TUNING.size
-    if options.no_bfloat16:
-        torch.cpu._is_avx512_bf16_supported = lambda: False
     print(f"Ours runs {'with' if has_bfloat16(torch.device('cpu')) else 'without'} bfloat16.")
     keep_freed_memory()  # As the command line does. The plain loop gains from it too.
     torch.manual_seed(0)

@@ -20,7 +20,12 @@ def has_bfloat16(device: torch.device) -> bool:
     """In hardware. Where it is only emulated, it is far slower than single precision."""
     if device.type == "cuda":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
-    return device.type == "cpu" and bool(torch.cpu._is_avx512_bf16_supported())
+    if device.type != "cpu" or not torch.cpu._is_avx512_bf16_supported():
+        return False
+    # oneDNN does the work, and ONEDNN_MAX_CPU_ISA can hold it to older instructions.
+    return bool(
+        torch.backends.mkldnn.is_available() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    )
 
 
 def fast_precision(device: torch.device) -> AbstractContextManager[object]:

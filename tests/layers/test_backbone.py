@@ -164,6 +164,14 @@ def test_other_channels_get_an_adapted_or_a_fresh_stem(
     assert f"{stem}.weight" in changed and all(key.startswith(stem) for key in changed)
 
 
+@pytest.mark.parametrize("onednn_has_it", [False, True])
+def test_a_processors_bfloat16_counts_only_if_onednn_uses_it(onednn_has_it, monkeypatch):
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: True)
+    monkeypatch.setattr(torch.backends.mkldnn, "is_available", lambda: True)
+    monkeypatch.setattr(torch.ops.mkldnn, "_is_mkldnn_bf16_supported", lambda: onednn_has_it, False)
+    assert precision.has_bfloat16(torch.device("cpu")) == onednn_has_it
+
+
 def test_bfloat16_trains_where_the_processor_has_it_and_never_predicts(monkeypatch):
     layer, images, seen = built("test_vit", pretrained=False), torch.rand(2, 3, 32, 32), []
     layer.module.patch_embed.register_forward_hook(lambda *call: seen.append(call[2].dtype))
