@@ -16,6 +16,12 @@ def as_double(tensor: Tensor) -> Tensor:
     return (tensor.cpu() if tensor.is_mps else tensor).double()
 
 
+def product_type(tensor: Tensor) -> torch.dtype:
+    """What a matrix product or a convolution of it is computed in, with or without autocast."""
+    kind = tensor.device.type
+    return torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else tensor.dtype
+
+
 def has_bfloat16(device: torch.device) -> bool:
     """In hardware. Where it is only emulated, it is far slower than single precision."""
     if device.type == "cuda":

@@ -6,11 +6,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from lit_pretrain.layers.precision import product_type
+
 
 def depthwise(maps: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     """With one square kernel of an odd side for each channel. The maps keep their size."""
     # Autocast doesn't reach a backward pass, so its casts are made here.
-    dtype = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else maps.dtype
+    dtype = product_type(maps)
     cast = (own if own is None else own.to(dtype) for own in (maps, weight, bias))
     outputs: Tensor = _Depthwise.apply(*cast)
     return outputs

@@ -16,7 +16,7 @@ from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode
 
 from lit_pretrain.layers.backbones.depthwise import depthwise
-from lit_pretrain.layers.precision import has_bfloat16
+from lit_pretrain.layers.precision import has_bfloat16, product_type
 
 # oneDNN's own depthwise gradient is faster for narrower kernels, and for larger maps in float32.
 NARROWEST_KERNEL, MOST_POSITIONS = 5, 32 * 32
@@ -58,7 +58,7 @@ def _linear(inputs: Tensor, *parameters: Tensor | None, **named: object) -> Tens
     packed, (weight, bias) = _packed.get(), (*parameters, None, None)[:2]
     if packed is None or named or not isinstance(weight, Parameter) or torch.is_grad_enabled():
         return None
-    dtype = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else weight.dtype
+    dtype = product_type(weight)
     is_fast = dtype == torch.bfloat16 and has_bfloat16(weight.device)
     if not (is_fast or dtype == torch.float32):
         return None
